@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
+
+.PHONY: setup test lint check-spec check-spec-deep conform prove mutate bench pins
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt hatch_build.py $(HELPER_SOURCES)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
+		--reinstall-package inorder --editable '.[dev]'
+	touch $@
+
+test: setup
+	$(BIN)/pytest -n 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check-spec: setup
+	$(BIN)/python -m spec.check
+
+check-spec-deep: setup
+	$(BIN)/python -m spec.check --deep
+
+conform: setup
+	$(BIN)/inorder conform
+
+prove: setup
+	$(BIN)/python -m proofs
+
+mutate: setup
+	$(BIN)/python -m proofs.mutation
+
+bench: setup
+	$(BIN)/python -m bench
+
+pins: setup
+	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable > constraints.txt

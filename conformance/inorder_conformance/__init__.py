@@ -1,0 +1,1 @@
+"""Audit an agent runtime against the serial promise."""

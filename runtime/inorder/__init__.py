@@ -1,0 +1,1 @@
+"""Run an agent's tool calls early and side by side, with serial results."""

@@ -1,0 +1,3 @@
+from inorder._cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Guessing the next calls, and choosing which guesses are worth running."""
