@@ -36,6 +36,8 @@ class Draft:
     """How long the last call should take. None leaves the estimate to the scheduler."""
     guesses: tuple[str | None, ...] = ()
     """The predicted output of each call, where the next was drafted from such a prediction."""
+    distance: float = 1.0
+    """How many turns of the model should pass before the last call is issued, if it is."""
 
 
 class Drafter(Protocol):

@@ -1,0 +1,95 @@
+"""What calls have been seen to cost, and which of them were no use when run early."""
+
+import attrs
+
+from inorder._drafting.memory import Average, Recent
+from inorder._drafting.shapes import command_of, key_of, shape_of
+from inorder_core import Call
+
+_UNKNOWN_SECONDS = 0.3
+_LONGEST_REST = 256
+
+
+@attrs.define
+class _Seen:
+    real: Average = attrs.Factory(Average)
+    early: Average = attrs.Factory(Average)
+    validation: Average = attrs.Factory(Average)
+    failures: int = 0
+    """Early runs in a row that could not be used, though the guess may have been right."""
+    rests_until: int = 0
+
+
+@attrs.frozen
+class Cost:
+    real: float
+    early: float
+    """Longer than `real`, because an early run is traced."""
+    validation: float
+    launch: float
+
+
+class Costs:
+    """Remembers each call, and falls back on calls of the same shape."""
+
+    def __init__(self) -> None:
+        self._calls: Recent[str, _Seen] = Recent(1024)
+        self._shapes: Recent[str, _Seen] = Recent(256)
+        self._slowdown = Average(1.15, samples=2)
+        self._answers = 0
+
+    def ran(self, call: Call, seconds: float) -> None:
+        self._answers += 1
+        for seen in self._touch(call):
+            seen.real.add(seconds)
+
+    def reused(self, call: Call, validation: float) -> None:
+        self._answers += 1
+        for seen in self._touch(call):
+            seen.validation.add(validation)
+            seen.failures = seen.rests_until = 0
+
+    def ran_early(self, call: Call, seconds: float) -> None:
+        own, alike = self._touch(call)
+        if command_of(call) is not None and own.real.value > 0.1:
+            # An edit can change a duration far more than tracing does.
+            self._slowdown.add(min(1.5, max(1.0, seconds / own.real.value)))
+        own.early.add(seconds)
+        alike.early.add(seconds)
+
+    def failed(self, call: Call, *, tolerated: int) -> None:
+        """Rest the call, twice as long each time, and its whole shape if that goes on."""
+        for seen, allowance in zip(self._touch(call), (tolerated, tolerated + 2), strict=True):
+            seen.failures = min(seen.failures + 1, 16)
+            if seen.failures > allowance:
+                rest = min(_LONGEST_REST, 2 ** (seen.failures - allowance + 1))
+                seen.rests_until = self._answers + rest
+
+    def resting(self, call: Call) -> bool:
+        return any(seen.rests_until > self._answers for seen in self._look(call))
+
+    def of(self, call: Call, hint: float | None = None) -> Cost:
+        own, alike = self._look(call)
+        traced = command_of(call) is not None
+        slowdown, launch = (self._slowdown.value, 0.01) if traced else (1.0, 0.0005)
+        if own.real.samples:
+            real = own.real.value
+        elif own.early.samples:
+            real = own.early.value / slowdown
+        elif hint is not None:
+            real = hint
+        else:
+            real = alike.real.value if alike.real.samples else _UNKNOWN_SECONDS
+        validation = next(
+            (seen.validation.value for seen in (own, alike) if seen.validation.samples), launch
+        )
+        return Cost(real, real * slowdown + launch, validation, launch)
+
+    def _touch(self, call: Call) -> tuple[_Seen, _Seen]:
+        return self._calls.touch(key_of(call), _Seen), self._shapes.touch(shape_of(call), _Seen)
+
+    def _look(self, call: Call) -> tuple[_Seen, _Seen]:
+        return self._calls.get(key_of(call), _NOTHING), self._shapes.get(shape_of(call), _NOTHING)
+
+
+_NOTHING = _Seen()

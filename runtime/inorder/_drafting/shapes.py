@@ -1,0 +1,28 @@
+"""Telling calls apart, and telling which are alike."""
+
+import hashlib
+
+from inorder._drafting.commands import parse
+from inorder._drafting.interface import COMMAND_TOOL
+from inorder_core import Call
+
+_LONGEST_KEY = 200
+
+
+def command_of(call: Call) -> str | None:
+    command = call.args.get("command") if call.tool == COMMAND_TOOL else None
+    return command if isinstance(command, str) else None
+
+
+def key_of(call: Call) -> str:
+    """A short name for exactly this call. It only steers guesses: the core compares the calls."""
+    text = f"{call.tool}{sorted(call.args.items())!r}"
+    if len(text) <= _LONGEST_KEY:
+        return text
+    return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=16).hexdigest()
+
+
+def shape_of(call: Call) -> str:
+    """What this call shares with others that should take about as long."""
+    command = command_of(call)
+    return call.tool if command is None else f"$ {parse(command).shape}"
