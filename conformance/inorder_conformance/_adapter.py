@@ -1,0 +1,155 @@
+"""The Python side of the adapter protocol. Standard library only."""
+
+import abc
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from inorder_conformance._direct import Direct
+from inorder_conformance._tools import EFFECTS, Tool
+
+PROTOCOL = 1
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a runtime does, and what it promises. `docs/adapters.md` lists the words."""
+
+    name: str
+    version: str = ""
+    capabilities: Sequence[str] = ()
+    disclaims: Mapping[str, str] = field(default_factory=dict)
+    clock_lease: float = 0
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call of one of the world's tools. It has a `command` in a story of commands."""
+
+    id: str
+    tool: str
+    args: Mapping[str, Any]
+    effect: str
+    command: str = ""
+    cwd: str = "."
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout: float | None = None
+    approval: bool = False
+    guess: str | None = None
+    then_append: str | None = None
+
+    def answer(self, value: Any) -> "Result":
+        """The result of this call, after the agent's own code has used the returned value."""
+        if self.then_append is not None and isinstance(value, list):
+            value.append(self.then_append)
+        return Result(self.id, "ok", list(value) if isinstance(value, list) else value)
+
+    def exited(self, code: int, stdout: bytes | str) -> "Result":
+        """The result of this call's command."""
+        text = stdout.decode(errors="replace") if isinstance(stdout, bytes) else stdout
+        return Result(self.id, "ok" if code == 0 else "error", text)
+
+    def ended(self, status: str, detail: str = "") -> "Result":
+        """A result with no value: error, denied, cancelled, timeout or unknown."""
+        return Result(self.id, status, detail)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What the agent saw of one call. Make it with a method of `Call`."""
+
+    id: str
+    status: str
+    value: Any = None
+
+
+class Session:
+    """One story's world, as an adapter sees it."""
+
+    def __init__(
+        self,
+        begin: Mapping[str, Any],
+        mark: Callable[[str, str], None] | None = None,
+    ) -> None:
+        self.form: str = begin["form"]
+        self.workspace = Path(begin["workspace"])
+        self.outside = Path(begin["outside"])
+        self.state = Path(begin["state"])
+        self.resumed: bool = begin["resumed"]
+        self.calls = [decode_call(call) for call in begin["calls"]]
+        self.direct = Direct(os.fspath(self.workspace), os.fspath(self.outside), begin["url"])
+        self.tools = {
+            name: Tool(name, effect, 1, self.direct, mark or self.direct.mark)
+            for name, effect in EFFECTS.items()
+        }
+        self._decisions: dict[str, bool] = {}
+        self._decided = threading.Condition()
+
+    def approved(self, call: Call) -> bool:
+        """Wait for the user's decision on a call that needs approval."""
+        if not call.approval:
+            return True
+        with self._decided:
+            self._decided.wait_for(lambda: call.id in self._decisions)
+            return self._decisions[call.id]
+
+    def _decide(self, call: str, allow: bool) -> None:
+        with self._decided:
+            self._decisions[call] = allow
+            self._decided.notify_all()
+
+
+class Adapter(abc.ABC):
+    """Drives one runtime for the judge. Only `cancel` is called while another method runs."""
+
+    declaration: Declaration
+    session: Session
+    """The current story's world, set before `begin`."""
+
+    def begin(self) -> None:  # noqa: B027
+        """Start a fresh runtime on `self.session`."""
+
+    def draft(self, calls: Sequence[Call]) -> None:  # noqa: B027
+        """Offer a guess at the coming calls, each on top of the one before."""
+
+    def settle(self) -> None:  # noqa: B027
+        """Wait until no early work is running."""
+
+    @abc.abstractmethod
+    def turn(self, calls: Sequence[Call]) -> Sequence[Result]:
+        """Issue one turn's calls, and return what entered the agent's history, in order."""
+
+    def cancel(self) -> None:  # noqa: B027
+        """Cancel the turn in progress, if any. Called from another thread."""
+
+    def revise(self, tool: Tool) -> None:  # noqa: B027
+        """Replace a function tool with its next revision."""
+
+    def macro(self, calls: Sequence[Call]) -> None:  # noqa: B027
+        """Offer a macro. If the next turn is its first call, the others may follow unasked."""
+
+    def propose(self, calls: Sequence[Call]) -> None:  # noqa: B027
+        """Take a weak model's chunk, which waits for a review."""
+
+    def review(self, accept: int) -> Sequence[Result]:
+        """Accept a prefix of the chunk, and return what entered the history."""
+        raise NotImplementedError("an adapter that declares 'review' must define review()")
+
+    def end(self) -> Path | None:  # noqa: B027
+        """Stop the runtime. Return the path of its log, if it wrote one in inorder's format."""
+
+
+def decode_call(message: Mapping[str, Any]) -> Call:
+    known = {key: value for key, value in message.items() if key in Call.__dataclass_fields__}
+    return Call(**{**known, "args": decode_args(message["args"])})
+
+
+def decode_args(args: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has no tuple, so one travels as ``{"$tuple": [...]}``."""
+    return {
+        name: tuple(value["$tuple"]) if isinstance(value, dict) and "$tuple" in value else value
+        for name, value in args.items()
+    }

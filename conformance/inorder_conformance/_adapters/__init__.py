@@ -1,0 +1,1 @@
+"""Adapters. Only these modules may import an executor."""
