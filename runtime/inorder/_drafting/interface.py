@@ -1,6 +1,6 @@
 """What a drafter sees, and what it offers."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import Protocol
 
 import attrs
@@ -46,5 +46,10 @@ class Drafter(Protocol):
     def observe(self, step: Step) -> None:
         """Learn from an answered call. Steps arrive in the agent's order."""
 
-    def draft(self) -> Sequence[Draft] | Awaitable[Sequence[Draft]]:
-        """Offer guesses about the calls after the last step observed."""
+    def draft(
+        self,
+    ) -> Sequence[Draft] | Awaitable[Sequence[Draft]] | AsyncIterator[Sequence[Draft]]:
+        """Offer guesses about the calls after the last step observed.
+
+        An iterator offers them in instalments, each of which replaces the one before.
+        """

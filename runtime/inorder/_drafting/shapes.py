@@ -26,3 +26,8 @@ def shape_of(call: Call) -> str:
     """What this call shares with others that should take about as long."""
     command = command_of(call)
     return call.tool if command is None else f"$ {parse(command).shape}"
+
+
+def with_command(call: Call, command: str) -> Call:
+    """Another command with this one's directory, environment and limit."""
+    return Call(call.tool, {**call.args, "command": command})

@@ -4,6 +4,7 @@ import json
 from collections import deque
 from typing import Any
 
+from inorder._drafting.event import edited_by
 from inorder._drafting.interface import COMMAND_TOOL
 from inorder._recordings.model import Action, Role, Turn
 from inorder_core import Call
@@ -12,8 +13,6 @@ _SHELL_TOOLS = {
     "bash", "bash_command", "exec_command", "execute_bash", "execute_command", "run",
     "run_command", "run_shell_command", "run_terminal_cmd", "shell", "shell_command", "terminal",
 }  # fmt: skip
-_EDITING_VERBS = ("write", "edit", "create", "insert", "replace", "patch")
-_PATH_ARGUMENTS = ("file_path", "path", "notebook_path", "filename", "file", "target_file")
 
 
 class TurnBuilder:
@@ -68,7 +67,7 @@ class TurnBuilder:
         action.output, action.answered, action.exit_code = output, True, exit_code
         action.failed = failed or bool(exit_code)
         action.seconds = self._advance(at)
-        action.wrote = () if action.failed else _edited_by(action.call)
+        action.wrote = () if action.failed else edited_by(action.call)
         return action
 
     def _previous(self) -> Action | None:
@@ -109,12 +108,3 @@ def _command_in(arguments: dict[str, Any]) -> str | None:
         case {"keystrokes": str(keys)} if keys.strip() and keys.endswith("\n"):
             return keys[:-1]
     return None
-
-
-def _edited_by(call: Call) -> tuple[str, ...]:
-    if call.args.get("command") == "view" or not any(
-        v in call.tool.lower() for v in _EDITING_VERBS
-    ):
-        return ()
-    paths = (call.args.get(name) for name in _PATH_ARGUMENTS)
-    return tuple(path for path in paths if isinstance(path, str))

@@ -1,0 +1,74 @@
+"""A step, read once for all the sources of guesses."""
+
+import posixpath
+import re
+
+import attrs
+
+from inorder._drafting.commands import Command, parse
+from inorder._drafting.interface import Step
+from inorder._drafting.shapes import command_of, key_of, shape_of
+from inorder_core import Call
+
+_OUTPUT_LOOKED_AT = 4096
+_MAX_FILES = 16
+_SOURCE = re.compile(
+    r"\.(py|pyi|pyx|[cm]?[jt]sx?|[ch](pp|c)?|rs|go|java|kt|rb|php|pl|lua|sh|cs|swift|sql|toml)$"
+)
+_EDITING_TOOL = re.compile(r"write|edit|creat|insert|replace|patch", re.IGNORECASE)
+_PATH_ARGUMENTS = ("file_path", "path", "notebook_path", "filename", "file", "target_file")
+
+
+@attrs.frozen
+class Event:
+    step: Step
+    key: str
+    shape: str
+    command: Command | None
+    edits: bool
+    """The call carried a change that no history could have foretold."""
+    written: tuple[str, ...]
+    named: tuple[str, ...]
+    """The files that a tool other than the shell was given."""
+    output: str
+    """The start and the end of the output."""
+
+    @property
+    def changes(self) -> bool:
+        return self.edits or bool(self.written)
+
+
+def read_step(step: Step) -> Event:
+    text = command_of(step.call)
+    command = None if text is None else parse(text)
+    written = [name.removeprefix("file:") for name in step.wrote[:1000]]
+    if command is None:
+        written = written or ([] if step.failed else list(edited_by(step.call)))
+        edits = bool(written)
+    else:
+        # A traced run also reports its caches and its build products.
+        written = [*command.written, *filter(_SOURCE.search, written)]
+        edits = command.edits
+    half = _OUTPUT_LOOKED_AT // 2
+    output = step.output
+    return Event(
+        step,
+        key_of(step.call),
+        shape_of(step.call),
+        command,
+        edits,
+        written=tuple(posixpath.normpath(name) for name in written[:_MAX_FILES] if len(name) < 256),
+        named=_files_given(step.call),
+        output=output if len(output) <= 2 * half else f"{output[:half]}\n{output[-half:]}",
+    )
+
+
+def edited_by(call: Call) -> tuple[str, ...]:
+    """The files that a call edits, to judge by its tool's name and its arguments."""
+    viewing = call.args.get("command") == "view"
+    return _files_given(call) if _EDITING_TOOL.search(call.tool) and not viewing else ()
+
+
+def _files_given(call: Call) -> tuple[str, ...]:
+    values = (call.args.get(name) for name in _PATH_ARGUMENTS)
+    return tuple(value for value in values if isinstance(value, str) and 0 < len(value) < 256)

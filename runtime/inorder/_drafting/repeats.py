@@ -1,0 +1,121 @@
+"""Calls that the agent has made before, and is likely to make again after an edit."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from inorder._drafting.event import Event
+from inorder._drafting.files import stem_of, subject_of
+from inorder._drafting.memory import Recent
+from inorder._drafting.odds import Guess
+from inorder._drafting.shapes import key_of, with_command
+from inorder_core import Call
+
+_OFFERED = 6
+_LARGEST_CALL = 8192
+_SLOW_LOOK_SECONDS = 0.25
+_BY_RECENCY = (0.45, 0.2, 0.08)
+
+
+@attrs.define
+class _Past:
+    call: Call
+    stems: frozenset[str]
+    """The files that the call names."""
+    runs: int = 0
+    failed: bool = False
+    seconds: float | None = None
+    changes: int = 0
+    """How many changes had been made when it last ran."""
+    prompted_by: Recent[str, None] = attrs.Factory(lambda: Recent(8))
+    """Files after whose edits it ran."""
+    follows: str | None = None
+    """The call that last ran before it, with no edit between."""
+    spent: bool = False
+    """It changed source files, as a patching script does, and is unlikely to be run twice."""
+
+
+class Repeats:
+    def __init__(self) -> None:
+        self._habits: Recent[str, tuple[Call, int]] = Recent(256)
+        self._favourites: list[tuple[str, Call, int]] = []
+        self._past: Recent[str, _Past] = Recent(48)
+        self._changes = 0
+        self._edited: list[str] = []
+        self._previous: str | None = None
+
+    def end_task(self) -> None:
+        """Keep only which calls followed edits, in case the next task is in the same project."""
+        for key, past in self._past.items():
+            if past.prompted_by:
+                tasks = self._habits.get(key, (past.call, 0))[1] + 1
+                self._habits.put(key, (past.call, tasks))
+        habits = [(key, call, tasks) for key, (call, tasks) in reversed(self._habits.items())]
+        self._favourites = sorted(habits, key=lambda habit: -habit[2])[:3]
+        self._past.clear()
+        self._changes, self._edited, self._previous = 0, [], None
+
+    def observe(self, event: Event, named: list[str]) -> None:
+        if event.changes:
+            fresh = self._previous is not None
+            self._edited = [*event.written, *([] if fresh else self._edited)][:8]
+            self._changes += 1
+            self._previous = None
+        if event.command and event.command.removed:
+            gone = set(map(stem_of, event.command.removed))
+            for key in [key for key, past in self._past.items() if past.stems & gone]:
+                del self._past[key]
+        if (call := _repeatable(event)) is not None:
+            self._remember(call, event, named)
+
+    def guesses(self) -> Iterator[Guess]:
+        subjects = set(map(subject_of, self._edited[:1]))
+        ranked = [(key, past) for key, past in reversed(self._past.items()) if not past.spent]
+        rank = 0
+        for index, (key, past) in enumerate(ranked):
+            about = any(subject_of(stem) in subjects for stem in past.stems)
+            again = past.runs > 1 and any(path in past.prompted_by for path in self._edited[:1])
+            if index < _OFFERED or about or again:
+                yield self._guess(key, past, min(rank, 2), about or again)
+                rank += past.changes < self._changes
+        for key, call, tasks in self._favourites if self._changes else ():
+            if key not in self._past:
+                yield Guess(call, key, ("habit", min(tasks, 3)), prior=0.08 * min(tasks, 3))
+
+    def follows(self, key: str) -> str | None:
+        past = self._past.get(key)
+        return None if past is None else past.follows
+
+    def _remember(self, call: Call, event: Event, named: list[str]) -> None:
+        key = event.key if call is event.step.call else key_of(call)
+        past = self._past.touch(key, lambda: _Past(call, frozenset(map(stem_of, named))))
+        past.runs += 1
+        past.failed, past.seconds = event.step.failed, event.step.seconds
+        past.changes = self._changes
+        past.follows = None if self._previous == key else self._previous
+        past.spent = bool(event.written) and not event.edits and past.runs == 1
+        for path in self._edited:
+            past.prompted_by.put(path, None)
+        self._previous = key
+
+    def _guess(self, key: str, past: _Past, rank: int, related: bool) -> Guess:
+        if past.changes == self._changes:
+            situation: tuple[object, ...] = ("unchanged", past.failed, past.runs > 1)
+            return Guess(past.call, key, situation, 0.04, past.seconds)
+        prior = _BY_RECENCY[rank]
+        odds = prior / (1 - prior) * (1.5 if past.failed else 1) * (3 if related else 1)
+        odds *= 1.5 if past.runs > 1 else 0.8
+        situation = ("repeat", rank, past.failed, past.runs > 1, related)
+        return Guess(past.call, key, situation, odds / (1 + odds), past.seconds)
+
+
+def _repeatable(event: Event) -> Call | None:
+    """The call, or its part after an edit, if it could be worth running early."""
+    call, command = event.step.call, event.command
+    if command is not None and command.rerun is not None:
+        call = with_command(call, command.rerun)
+    elif event.edits:
+        return None
+    slow = (event.step.seconds or 0.0) >= _SLOW_LOOK_SECONDS
+    worthwhile = slow or (command is not None and command.runs)
+    return call if worthwhile and len(repr(call.args)) <= _LARGEST_CALL else None

@@ -1,0 +1,189 @@
+"""Running the script just written, and the tests of the file just changed.
+
+How a file is run is learned from the agent's own commands. Until there is an example, the usual
+interpreter or test runner for the file's extension stands in.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import attrs
+
+from inorder._drafting.commands import Word, looks_like_file, parse
+from inorder._drafting.event import Event
+from inorder._drafting.files import Files, extension_of, is_test, stem_of
+from inorder._drafting.interface import COMMAND_TOOL
+from inorder._drafting.memory import Recent
+from inorder._drafting.odds import Guess
+from inorder._drafting.shapes import command_of, key_of, with_command
+from inorder_core import Call
+
+Kind = Literal["script", "test", "stem"]
+
+_USUAL: dict[tuple[Kind, str], tuple[str, ...]] = {
+    ("script", ".py"): ("python", "python3"),
+    ("script", ".sh"): ("bash",),
+    ("script", ".js"): ("node",),
+    ("script", ".mjs"): ("node",),
+    ("script", ".rb"): ("ruby",),
+    ("script", ".pl"): ("perl",),
+    ("script", ".php"): ("php",),
+    ("script", ".lua"): ("lua",),
+    ("script", ".R"): ("Rscript",),
+    ("test", ".py"): ("python -m pytest", "pytest"),
+    ("test", ".js"): ("node --test",),
+}
+_LONGEST_EXAMPLE = 400
+_MODULE = re.compile(r"\w+(\.\w+)*")
+_PLAIN = re.compile(r"[\w./+@][\w./+@-]*")
+_NOT_FOUND = ("command not found", "No module named pytest")
+
+
+@attrs.frozen
+class _Runner:
+    """A command with a hole for a file."""
+
+    before: str
+    after: str = ""
+    form: Literal["relative", "absolute", "module", "stem"] = "relative"
+    folder: str = ""
+    """The leading folders that a module's name leaves out."""
+
+    def run(self, path: str, root: str) -> str:
+        name = path
+        if self.form == "absolute" and not path.startswith("/"):
+            name = root + path
+        elif self.form == "module":
+            name = path.removeprefix(self.folder).rpartition(".")[0].replace("/", ".")
+        elif self.form == "stem":
+            name = stem_of(path)
+        return self.before + name + self.after
+
+
+@attrs.frozen
+class _Touch:
+    """A file that was written or looked at lately."""
+
+    how: Literal["created", "edited", "viewed"]
+    at: int
+
+
+class Runners:
+    def __init__(self) -> None:
+        self._learned: Recent[tuple[Kind, str], Recent[_Runner, int]] = Recent(64)
+        self._task = 0
+        self._now = 0
+        self._files = Files()
+        self._touched: Recent[str, _Touch] = Recent(4)
+        self._seen: Recent[str, None] = Recent(512)
+        self._programs: Recent[str, bool] = Recent(64)
+        self._last_edited: str | None = None
+        self._settings = Call(COMMAND_TOOL)
+
+    def end_task(self) -> None:
+        self._task += 1
+        self._files = Files()
+        self._last_edited, self._settings = None, Call(COMMAND_TOOL)
+        for memory in (self._touched, self._seen, self._programs):
+            memory.clear()
+
+    def observe(self, event: Event) -> list[str]:
+        """Learn from a step, and return the files that its call names."""
+        self._now += 1
+        named = self._files.observe(event)
+        for path in map(self._files.relative, event.written):
+            first = stem_of(path) not in self._seen
+            self._touched.put(path, _Touch("created" if first else "edited", self._now))
+            self._last_edited = path
+        if event.command is not None:
+            self._settings = with_command(event.step.call, "")
+            for path in event.command.removed:
+                self._touched.pop(self._files.relative(path), None)
+        if event.command is not None and event.command.runs:
+            self._learn(event.command.rerun or command_of(event.step.call) or "", event)
+        elif not event.changes:
+            for path in named[:2]:
+                if is_test(path) and path not in self._touched:
+                    self._touched.put(path, _Touch("viewed", self._now))
+        for path in named:
+            self._seen.put(stem_of(path), None)
+        return named
+
+    def guesses(self) -> Iterator[Guess]:
+        for newer, (touched, touch) in enumerate(reversed(self._touched.items())):
+            path = self._files.relative(touched)
+            if self._now - touch.at > 8 or not _PLAIN.fullmatch(path):
+                continue
+            evidence, weight = (touch.how, newer > 0), 0.5 if newer else 1.0
+            if is_test(path):
+                prior = 0.2 if touch.how == "viewed" else 0.55
+                yield from self._run("test", path, evidence, prior * weight)
+                continue
+            if touch.how == "created":
+                nested = "/" in path and not path.startswith("/")
+                prior = 0.2 if nested else 0.8
+                yield from self._run("script", path, (*evidence, nested), prior * weight)
+            yield from self._run("stem", path, evidence, 0.35 * weight)
+            if (test := self._files.test_of(path)) and _PLAIN.fullmatch(test):
+                yield from self._run("test", test, ("of", *evidence), 0.25 * weight)
+
+    def _run(
+        self, kind: Kind, path: str, evidence: tuple[object, ...], prior: float
+    ) -> Iterator[Guess]:
+        for runner, source, share in self._choose(kind, extension_of(path)):
+            call = with_command(self._settings, runner.run(path, self._files.root))
+            yield Guess(call, key_of(call), (kind, source, *evidence), prior * share)
+
+    def _choose(self, kind: Kind, extension: str) -> list[tuple[_Runner, str, float]]:
+        """Up to two ways to run a file, each with where it came from and its share of belief."""
+        learned = list(reversed(self._learned.get((kind, extension), {}).items()))
+        if own := [runner for runner, task in learned if task == self._task]:
+            return list(zip(own, ("latest", "earlier"), (1.0, 0.25), strict=False))
+        usual = [_Runner(f"{program} ") for program in _USUAL.get((kind, extension), ())]
+        choices = list(dict.fromkeys([runner for runner, _ in learned[:1]] + usual))
+        choices = [c for c in choices if self._programs.get(_program(c.before), True)]
+        choices.sort(key=lambda runner: _program(runner.before) not in self._programs)
+        return [(runner, "usual", 0.9 / len(choices[:2])) for runner in choices[:2]]
+
+    def _learn(self, text: str, event: Event) -> None:
+        missing = event.step.failed and any(sign in event.output for sign in _NOT_FOUND)
+        self._programs.put(_program(text), not missing)
+        if missing or len(text) > _LONGEST_EXAMPLE or (command := parse(text)).edits:
+            return
+        ran = [found for word in command.words if (found := self._file_in(word, text))]
+        for path, _ in ran:
+            for touched in [t for t in self._touched if self._files.relative(t) == path]:
+                del self._touched[touched]
+        # The last file is the operand: an earlier one is the runner, like tests/run.py.
+        if ran and (len(ran) == 1 or (len(ran) == 2 and stem_of(ran[0][0]) in command.shape)):
+            path, runner = ran[-1]
+            self._keep("test" if is_test(path) else "script", path, runner)
+        edited = self._last_edited
+        if edited and len(stem := stem_of(edited)) > 2 and all(path != edited for path, _ in ran):
+            pieces = re.split(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])", text)
+            if len(pieces) == 2:
+                self._keep("stem", edited, _Runner(pieces[0], pieces[1], form="stem"))
+
+    def _file_in(self, word: Word, text: str) -> tuple[str, _Runner] | None:
+        """The file that a word of a command stands for, and the command with a hole there."""
+        name = word.text.partition("::")[0]
+        before, after = text[: word.start], text[word.end :]
+        known = self._files.called(name.rpartition(".")[2]) if _MODULE.fullmatch(name) else None
+        if known is not None and before:
+            tail = name.replace(".", "/") + extension_of(known)
+            if f"/{known}".endswith(f"/{tail}"):
+                return known, _Runner(before, after, "module", known.removesuffix(tail))
+        if not looks_like_file(name) or not extension_of(name):
+            return None
+        if name.startswith("/"):
+            return self._files.relative(name), _Runner(before, after, "absolute")
+        path = name.removeprefix("./")
+        return path, _Runner(before + name.removesuffix(path), after)
+
+    def _keep(self, kind: Kind, path: str, runner: _Runner) -> None:
+        self._learned.touch((kind, extension_of(path)), lambda: Recent(4)).put(runner, self._task)
+
+
+def _program(command: str) -> str:
+    return parse(command).shape.partition(" ")[0]
