@@ -1,0 +1,24 @@
+"""The state machine's current state, and the log of its steps."""
+
+from inorder_core._log.writer import LogWriter
+from inorder_core._machine.commands import Command
+from inorder_core._machine.events import Event
+from inorder_core._machine.state import Chooser, State
+from inorder_core._machine.step import step
+from inorder_core._paths import StrPath
+
+
+class Controller:
+    def __init__(self, log: StrPath | None = None, modes: frozenset[Chooser] = frozenset()) -> None:
+        self.state = State(modes)
+        self.log = None if log is None else LogWriter(log, modes)
+
+    def send(self, event: Event) -> tuple[Command, ...]:
+        self.state, commands = step(self.state, event)
+        if self.log is not None:
+            self.log.step(event, commands)
+        return commands
+
+    def close(self) -> None:
+        if self.log is not None:
+            self.log.close()

@@ -1,0 +1,171 @@
+"""An early run of a Python tool: its reads are recorded, and its writes are buffered."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+from inorder_core._context import Context, Stopped, read_outside
+from inorder_core._machine.state import Effect, Kind, Read, Record
+from inorder_core._observation import Observation
+from inorder_core._plain import NotPlain, private_copy
+from inorder_core._store import ABSENT, folder_of
+from inorder_core._tool import Tool
+from inorder_core._world import World, checked_version, listing_token
+
+Layer = tuple[int, Mapping[str, Any]]
+"""An ancestor's identifier, and its buffered writes."""
+
+
+class RecordingContext(Context):
+    """A candidate's context.
+
+    `layers` lie bottom first. `escalate` reports each new effect before it happens, and says
+    whether the candidate is still live. `storable` says whether a value can be journalled.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        layers: Sequence[Layer],
+        escalate: Callable[[Effect, str], bool],
+        storable: Callable[[Any], bool] = lambda value: True,
+    ) -> None:
+        self._world = world
+        self._layers = layers
+        self._escalate = escalate
+        self._storable = storable
+        self._started = world.stamp()
+        self._effects: set[Effect] = set()
+        self._reads: list[Read] = []
+        self._values: dict[str, Any] = {}
+        self._listings: dict[str, frozenset[str]] = {}
+        self._writes: dict[str, Any] = {}
+        self._stranded: list[str] = []
+        self._complete = True
+        self._closed = False
+
+    def _close(self) -> None:
+        self._closed = True
+
+    def _depend(self, tool: Tool) -> None:
+        """Take the versions of what the tool declares that it needs, before it starts."""
+        for name in sorted(tool.needs):
+            self._reads.append(Read(name, self._world.loaded_version(name), kind=Kind.LOADED))
+            if name in self._world.outside:
+                self._enter_outside(name)
+                if self._world.outside[name].by_value:
+                    self.irreversible(f"{name}, whose version cannot be taken with its value")
+                with self._evidence():
+                    version = self._world.outside[name]._version()
+                self._reads.append(Read(name, version, kind=Kind.OUTSIDE))
+            elif not tool._takes_context and tool.effect & {Effect.READ, Effect.EXTERNAL}:
+                self.irreversible(f"{name}, which has no probe")
+
+    def _record(self, observation: Observation, *, ended: bool, intact: bool) -> Record:
+        self._close()
+        return Record(
+            observation.token,
+            tuple(self._reads),
+            tuple(self._writes),
+            tuple(self._stranded),
+            self._complete,
+            ended,
+            intact,
+            self._started,
+        )
+
+    def fetch(self, name: str) -> Any:
+        self._enter_outside(name)
+        with self._evidence():
+            value, version = read_outside(self._world, name)
+            kind = Kind.VALUE if self._world.outside[name].by_value else Kind.OUTSIDE
+            self._reads.append(Read(name, checked_version(version), kind=kind))
+        return self._copy(name, value)
+
+    def now(self) -> float:
+        self._reach(Effect.TIMED, "the clock")
+        with self._evidence():
+            return self._world.clock()
+
+    def irreversible(self, what: str) -> NoReturn:
+        if not self._closed:
+            self._close()
+            self._escalate(Effect.IRREVERSIBLE, str(what))
+        raise Stopped(what)
+
+    def _get(self, resource: str) -> Any:
+        self._reach(Effect.READ, resource)
+        if resource in self._writes:
+            return self._copy(resource, self._writes[resource])
+        if resource not in self._values:
+            self._values[resource] = self._look_below(resource)
+        return self._copy(resource, self._values[resource])
+
+    def _look_below(self, resource: str) -> Any:
+        for source, writes in reversed(self._layers):
+            if resource in writes:
+                self._reads.append(Read(resource, "", source, _kind(writes[resource])))
+                return writes[resource]
+        with self._evidence():
+            value, version = self._world.store.read(resource)
+            self._reads.append(Read(resource, checked_version(version), kind=_kind(value)))
+        return value
+
+    def _names(self, folder: str) -> set[str]:
+        self._reach(Effect.READ, folder)
+        if folder not in self._listings:
+            with self._evidence():
+                names = set(self._world.store.list(folder)[0])
+            for _, writes in self._layers:
+                names = _overlay(names, folder, writes)
+            self._listings[folder] = frozenset(names)
+            self._reads.append(Read(folder, listing_token(names), kind=Kind.LISTING))
+        return _overlay(set(self._listings[folder]), folder, self._writes)
+
+    def _put(self, resource: str, value: Any) -> None:
+        self._reach(Effect.BUFFERED, resource)
+        value = self._copy(resource, value)
+        can_write = getattr(self._world.store, "can_write", None)
+        with self._evidence():
+            if not self._storable(value) or (can_write and not can_write(resource, value)):
+                self._stranded.append(resource)
+        # Promotion follows the order of the last writes, so a marker written last still lands last.
+        self._writes.pop(resource, None)
+        self._writes[resource] = value
+
+    def _enter_outside(self, name: str) -> None:
+        if name not in self._world.outside or not self._world.outside[name].early:
+            self.irreversible(f"{name}, which may not be read early")
+        self._reach(Effect.EXTERNAL, name)
+
+    def _reach(self, effect: Effect, resource: str) -> None:
+        if not self._closed and effect not in self._effects:
+            self._effects.add(effect)
+            if not self._escalate(effect, resource):
+                self._close()
+        if self._closed:
+            raise Stopped(resource)
+
+    def _copy(self, resource: str, value: Any) -> Any:
+        try:
+            return private_copy(value)
+        except NotPlain as why:
+            self.irreversible(f"{resource}, which cannot be kept private: {why}")
+
+    @contextlib.contextmanager
+    def _evidence(self) -> Iterator[None]:
+        """An access that fails has no version, so nothing could show that it would fail again."""
+        try:
+            yield
+        except BaseException:
+            self._complete = False
+            raise
+
+
+def _kind(value: Any) -> Kind:
+    return Kind.ABSENCE if value is ABSENT else Kind.CONTENT
+
+
+def _overlay(names: set[str], folder: str, writes: Mapping[str, Any]) -> set[str]:
+    inside = {resource for resource in writes if folder_of(resource) == folder}
+    return (names - inside) | {resource for resource in inside if writes[resource] is not ABSENT}

@@ -1,0 +1,1 @@
+"""The reference executor: one thread, no timers, and every interleaving up to the embedder."""
