@@ -76,7 +76,7 @@ def test_a_stale_reuse_is_named(log):
 
 def test_a_log_cut_anywhere_is_checked_up_to_there(log):
     data = log.read_bytes()
-    for size in range(data.index(b"\n"), len(data), 7):
+    for size in range(data.index(b"\n"), len(data), 3):
         log.write_bytes(data[:size])
         verdict = replay(reader.read_log(log))
         whole = data[: size + 1].count(b"\n")
@@ -127,6 +127,11 @@ def test_an_unreadable_log_is_refused_with_its_line(log, old, new, message):
     code, output = check(log)
     assert code == 2
     assert message in output
+
+
+def test_a_whole_last_line_with_a_fault_is_not_taken_for_a_cut(log):
+    log.write_text(log.read_text()[:-2] + ",}")
+    assert "line 16: not JSON" in check(log)[1]
 
 
 def test_missing_empty_and_overlong_files_are_refused(log, monkeypatch):

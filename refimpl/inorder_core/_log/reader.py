@@ -60,7 +60,7 @@ def read_log(path: StrPath) -> Iterator[Item]:
         try:
             value = json.loads(text)
         except (ValueError, RecursionError) as error:
-            if broken or not text.lstrip().startswith("{") or not started:
+            if broken or not started or not _stops_short(error):
                 raise _not_json(path, *(broken or (number, _describe(error))), started) from None
             broken = number, _describe(error)
             continue
@@ -93,6 +93,14 @@ def _lines(path: StrPath) -> Iterator[tuple[int, str]]:
                     yield number, text
     except (OSError, UnicodeError) as error:
         raise UnreadableLog(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _stops_short(error: Exception) -> bool:
+    """Whether the line is the start of a JSON object, and not a whole one with a fault in it."""
+    if not isinstance(error, json.JSONDecodeError) or not error.doc.startswith("{"):
+        return False
+    in_last_token = set(error.doc[error.pos :]).isdisjoint('{}[],:"')
+    return error.msg.startswith("Unterminated") or (in_last_token and error.msg != "Extra data")
 
 
 def _describe(error: Exception) -> str:
