@@ -1,0 +1,1 @@
+"""Would inorder help? An answer from logs alone, with nothing executed."""
