@@ -1,0 +1,85 @@
+------------------------------- MODULE Broken -------------------------------
+(***************************************************************************)
+(* Ways to get it wrong.  A model puts one of these in place of a          *)
+(* definition of Core or Protocol, which therefore hold no switch for any  *)
+(* fault, and TLC must then refute the property that the manifest names.   *)
+(***************************************************************************)
+EXTENDS Properties
+
+\* Each check removed in turn.
+AnyAction(e, c) == c.call \in {None, e.id}
+AnyVersion(c, read, now) == TRUE
+AnyAge(c, since) == TRUE
+AnyRecord(c) == TRUE
+AnyEffect(e, c) == TRUE
+
+Unchanged(read, now) == read.source = None /\ now = read.version
+Bound(c, read, now) == Binding(read.source, read.resource, now) \in c.bound
+
+IgnoreAbsences(c, read, now) ==
+  read.kind = "absence" \/ Unchanged(read, now) \/ Bound(c, read, now)
+
+\* A read of an ancestor's write is taken on trust,
+IgnoreLineage(c, read, now) == read.source # None \/ Unchanged(read, now)
+
+\* or once that ancestor is promoted,
+TrustPromotion(c, read, now) == Unchanged(read, now) \/ \E b \in c.bound : b.source = read.source
+
+\* or by the version that a look after the write finds.
+StatAfterwards == version[Target.resource]
+
+\* Values in place of versions, without saying so.
+ValueOf(r) == world[r]
+
+\* AOSpec's rule: anything may run early, and is reused if the file system's hash is the same.
+NoBarrier(c) == FALSE
+RootHash(r) == <<world.x, world.y>>
+
+\* A constraint that leaves only candidates of calls behind the first.
+BehindTheHead == \A c \in Boxes({"waiting"}) : driver.boxes[c].call > 1
+
+\* Only a declaration makes a barrier, whatever a run is seen to do.
+TrustDeclarations(c) == "irreversible" \in c.action.effects
+
+\* After a crash, every journalled write is made again,
+AlwaysRedo(target) == TRUE
+
+\* or the interrupted call is simply run again.
+RunAgain(m, e) ==
+  LET entry == [id |-> e.call, action |-> ActionOf(calls[e.call].tool), standing |-> "approved",
+                chooser |-> "agent", expects |-> ""]
+  IN Run([m EXCEPT !.state.buffer = <<entry>>, !.state.last_call = e.call])
+
+\* A constraint that leads to the worst of that: the crash comes after the effect.
+CrashAfterEffect == ghost.crashes > 0 => effects # <<>>
+
+\* A real run changes things with no intent in the journal.
+NoJournal(m) == m
+
+\* The head starts before anybody has approved it.
+IgnoreApproval(s) == s.buffer # <<>> /\ s.head.phase = "idle"
+
+\* A candidate stays available after it has answered a call.
+KeepCandidates(m, gone) == m
+
+Eligible(s, c) == c.stage # "waiting" /\ c.id <= s.head.horizon /\ ActionCheck(First(s), c)
+
+\* The head passes over a result that it does not like.
+Picky(s, c) == Eligible(s, c) /\ c.guess = NoGuess /\ c.record.observation # Observation(<<1>>)
+
+\* A prediction binds the candidate that was made on it, but not that one's descendants.
+OwnGuessOnly(s, c) == Eligible(s, c) /\ c.guess = NoGuess
+
+\* A candidate starts while an operand is in flight.
+LaunchAtOnce(s, c) == TRUE
+
+\* Whoever chose a call may run it for real.
+AnyoneMayRun(e) == TRUE
+
+\* A macro's step needs no anchor.
+NoAnchor(s, chooser) == chooser \in s.modes \cup {"agent"}
+
+\* The modes need not be switched on.
+AnyChooser(s, chooser) == TRUE
+
+=============================================================================

@@ -1,0 +1,173 @@
+----------------------------- MODULE Properties -----------------------------
+(***************************************************************************)
+(* What the protocol promises.  Each property speaks of the world, of what *)
+(* a run really read and wrote, and of what the agent is told.  None calls *)
+(* a check of the controller, so none weakens when a check is broken.      *)
+(***************************************************************************)
+EXTENDS Protocol
+
+\* The agent and the outside world see some serial run.  Init includes S!Init, so this gives S!Spec.
+RefinesSerial == [][UNCHANGED visible \/ S!Next]_visible
+
+\* The agent is about to be given the result of a candidate, whose sandbox is Box.
+Reusing == Due("Answer") /\ Order.candidate # None
+Box == driver.boxes[Order.candidate]
+
+(***************************************************************************)
+(* No false accept.  A reused result is one that the call, run in its      *)
+(* turn, could have given, and the writes that go with it have landed.     *)
+(* (A write of any other value would have emptied `views'.)  The caveats   *)
+(* on the answer excuse just what they say.                                *)
+(***************************************************************************)
+
+Earlier(view, slack) ==
+  LET reads == Tool[S!Call.tool].reads
+  IN {Map([i \in DOMAIN view |-> i], LAMBDA i : view[i] - IF reads[i] = "clock" THEN by ELSE 0)
+        : by \in 0..slack}
+
+NoFalseAccept ==
+  Reusing /\ ~("overlap" \in Order.caveats /\ outside > 0) =>
+    LET slack == IF "lease" \in Order.caveats THEN Tool[S!Call.tool].lease ELSE 0
+    IN /\ \E v \in S!Whole : \E u \in Earlier(v, slack) : Order.observation = Observation(u)
+       /\ S!Landed = Writes(S!Call.tool) \ Range(Order.conflicts)
+
+\* Snapshot.  All that a reused run read, the clock aside, was current at its commit point.
+CurrentIn(w) ==
+  \A i \in DOMAIN Box.view :
+    LET r == Tool[Box.tool].reads[i] IN r # "clock" => Box.view[i] = w[r]
+
+HasReads == ~Tool[Box.tool].opaque /\ Range(Tool[Box.tool].reads) \ {"clock"} # {}
+
+Snapshot ==
+  Reusing /\ HasReads /\ "by_value" \notin Order.caveats =>
+    ghost.moments # <<>> /\ CurrentIn(ghost.moments[1])
+
+\* Less than Snapshot: the reads were current together at some moment of the validation.
+Together == Reusing /\ HasReads => \E w \in Range(ghost.moments) : CurrentIn(w)
+
+\* Where every target is Swappable: no promotion buries a change to what its call read.
+NoLostWrite ==
+  [][\A r \in Resources :
+       /\ journal.promotion /\ outside' = outside /\ version'[r] # version[r]
+       /\ r \in Range(Tool[S!Call.tool].reads)
+       => world[r] = ghost.moments[1][r]]_version
+
+\* In-order commit.  Only the oldest unanswered call is answered, or has a write land.
+Lands == Len(effects') > Len(effects)
+Effect == effects'[Len(effects')]
+
+InOrderCommit ==
+  [][/\ Lands => Effect.call = S!Current
+     /\ answers' # answers /\ Due("Answer") => Order.call = S!Current]_visible
+
+(***************************************************************************)
+(* No leak.  But for outsiders, the world changes only by a write of an    *)
+(* approved call that has its turn.  A call that is denied, dropped or     *)
+(* lost has changed nothing, and one that is cancelled changes nothing     *)
+(* further, unless its promotion had begun.                                *)
+(***************************************************************************)
+
+NoLeak ==
+  [][/\ world' # world /\ outside' = outside => Lands
+     /\ Lands => /\ Effect.call \in S!Open
+                 /\ Effect.resource \in Writes(calls[Effect.call].tool)
+                 /\ calls[Effect.call].standing \in
+                      {"approved"} \cup IF journal.promotion THEN {"cancelled", "crashed"} ELSE {}
+     /\ answers' # answers /\ answers'[S!Current].outcome \in {"denied", "dropped", "lost"} =>
+          S!Landed = {}]_visible
+
+(***************************************************************************)
+(* Effect once.  An irreversible effect starts only in its call's turn, at *)
+(* most once.  If a crash hides how it went, the agent hears "unknown".    *)
+(***************************************************************************)
+
+Irreversible == {"counter", "server"}
+
+EffectOnce ==
+  [][/\ Lands /\ Effect.resource \in Irreversible =>
+          /\ S!Open # {} /\ Effect.call = S!Current /\ S!Call.standing # "held"
+          /\ Effect \notin Range(effects)
+     /\ answers' # answers /\ S!Call.standing = "crashed" /\ S!Landed \cap Irreversible # {} =>
+          answers'[S!Current].outcome = "unknown"]_visible
+
+\* Recovery redoes no write that has landed, nor one over an outsider's change to what was read.
+NoBlindRedo ==
+  [][~driver.up /\ driver'.todo # <<>> /\ driver'.todo[1].type = "Promote" =>
+       \A r \in Range(driver'.todo[1].writes) :
+         /\ [call |-> journal.call, resource |-> r] \notin Range(effects)
+         /\ r \in Range(Tool[calls[journal.call].tool].reads) =>
+              \A w \in Range(ghost.moments) : w[r] = ghost.moments[1][r]]_driver
+
+\* Use once.  An answer comes from a finished run that has answered no other call,
+UseOnce == Reusing => Box.stage = "done"
+
+\* and the head would choose the same if every observation were another.
+BlindChoice ==
+  Idle /\ Ready(core) /\ core.candidates # <<>> =>
+    LET begin == [type |-> "Begin", call |-> First(core).id, now |-> world.clock]
+        Choice(s) == LET m == Choose(Apply(s, begin)) IN <<m.state.head, m.out>>
+        blind == [core EXCEPT !.candidates =
+                    Map(@, LAMBDA c : [c EXCEPT !.record.observation = "?"])]
+    IN Choice(core) = Choice(blind)
+
+\* No guess published.  Every prediction behind a reused result has come true.
+NoGuessPublished ==
+  /\ \A a \in Range(answers) : a.observation # "nonsense"
+  /\ Reusing => \A g \in Box.guesses :
+       g.call < S!Current /\ answers[g.call] = S!Ended("committed", g.observation, {})
+
+\* A candidate does not start while an earlier call has yet to produce one of its operands.
+WaitsForOperands ==
+  Due("Launch") =>
+    \A i \in S!Open :
+      (Box.call = None \/ i < Box.call) /\ calls[i].standing # "crashed" =>
+        ~("server" \in Writes(calls[i].tool) \cap Range(Tool[Box.tool].reads))
+
+\* The controller and the driver agree on what is going on, so no sandbox or intent is left behind.
+InStep ==
+  Idle => /\ \A stage \in {"waiting", "running", "done"} :
+               Boxes({stage}) = Ids(core.candidates, LAMBDA c : c.stage = stage)
+          /\ (driver.real # NoRun) = (core.head.phase = "running")
+          /\ (driver.probe.reads # <<>>) = (core.head.phase = "validating")
+          /\ Landing = (core.head.phase = "promoting")
+          /\ (journal # NoIntent) = core.head.journalled
+
+(***************************************************************************)
+(* Progress.  Every issued call is answered, provided that the driver      *)
+(* keeps working, real runs end, and somebody decides on each held call.   *)
+(* Nothing is asked of the drafter, of a candidate or of a probe.          *)
+(***************************************************************************)
+
+FairSpec ==
+  /\ Spec
+  /\ WF_vars(Obey \/ Begin \/ Timeout \/ Land \/ ReportLanding \/ ReportClash \/ Restart \/ Abandon)
+  /\ WF_vars(RealRead \/ Intend \/ RealWrite \/ RealEnd)
+  /\ WF_vars(ApproveCall \/ DenyCall)
+
+Progress == \A n \in 1..MaxCalls : Len(calls) >= n ~> Len(answers) >= n
+
+-----------------------------------------------------------------------------
+(***************************************************************************)
+(* When others choose calls too, all of the above still holds, and so do   *)
+(* these.                                                                  *)
+(***************************************************************************)
+
+\* An irreversible effect has the agent's or the reviewer's word.  An unreviewed step only reads.
+OnTheirWord ==
+  \A e \in Range(effects) : e.call # None =>
+    /\ calls[e.call].chooser # "drafter"
+    /\ e.resource \in Irreversible => calls[e.call].chooser \in {"agent", "reviewer"}
+
+\* A macro's step commits only after the step before it, back to the agent's own, went as expected.
+Anchored ==
+  \A i \in DOMAIN answers :
+    calls[i].chooser = "macro" /\ answers[i].outcome \in {"committed", "partial", "recovered"} =>
+      /\ i > 1 /\ calls[i - 1].chooser \in {"agent", "macro"}
+      /\ answers[i - 1].outcome = "committed"
+      /\ ghost.expected[i - 1] \in {"", answers[i - 1].observation}
+
+\* This one holds only with the modes off: the history is what the agent itself would have made.
+OwnHistory ==
+  \A i \in DOMAIN answers : answers[i].outcome = "committed" => calls[i].tool \in Wants(i)
+
+=============================================================================
