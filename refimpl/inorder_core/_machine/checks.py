@@ -82,10 +82,16 @@ def dependency_check(c: Candidate, read: Read, version: str) -> bool:
     return Binding(read.source, read.resource, version) in c.bound
 
 
+def guessed(s: State) -> frozenset[int]:
+    """The candidates whose guess is not known to be right. Their descendants came of it too."""
+    return frozenset(c.id for c in s.candidates if c.guess is not None)
+
+
 def may_take(s: State, c: Candidate) -> bool:
     """Whether the head may consider this candidate. It never looks at the observation."""
-    settled = c.stage is not Stage.WAITING and c.guess is None
-    return settled and c.id <= s.head.horizon and action_check(s.buffer[0], c)
+    if c.stage is Stage.WAITING or c.id > s.head.horizon or not action_check(s.buffer[0], c):
+        return False
+    return not guessed(s) & (c.basis | {c.id})
 
 
 def objection(s: State, c: Candidate) -> tuple[Cause, str] | None:
@@ -108,16 +114,16 @@ def caveats(c: Candidate, since: int) -> frozenset[Caveat]:
     return frozenset(caveat for caveat, holds in applies.items() if holds)
 
 
-def rests_on(c: Candidate, lost: frozenset[int], cause: Cause) -> bool:
+def rests_on(c: Candidate, lost: frozenset[int], on_guess: frozenset[int]) -> bool:
     """Whether `c` goes with the lost candidates.
 
-    A finished candidate that read nothing of theirs outlives them, unless they came of a wrong
-    guess, and so it did too.
+    A finished candidate that read nothing of theirs outlives them, unless one of them was built on
+    a guess, which nothing could then confirm.
     """
     below = c.basis & lost
     if not below:
         return False
-    if c.stage is not Stage.DONE or cause is Cause.GUESS:
+    if c.stage is not Stage.DONE or below & on_guess:
         return True
     return any(read.source in below for read in c.record.reads)
 
