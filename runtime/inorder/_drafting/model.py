@@ -58,8 +58,8 @@ class ModelDrafter:
     ) -> None:
         if not hasattr(client, "with_options"):
             raise TypeError(
-                f"client must be an openai.AsyncOpenAI or openai.OpenAI, not {type(client).__name__}"
-                "; install it with: pip install 'inorder[openai]'"
+                "client must be an openai.AsyncOpenAI or an openai.OpenAI, not "
+                f"{type(client).__name__}; install them with: pip install 'inorder[openai]'"
             )
         if not (depth >= 1 and timeout > 0 and max_tokens >= 1):
             raise ValueError("depth, timeout and max_tokens must all be positive")
@@ -131,7 +131,7 @@ class ModelDrafter:
         return self._options.pop(refused, None) is not None
 
     def _parse(self, reply: str) -> list[tuple[Call, str | None]]:
-        """The steps up to the first bad one. A reply that ran out of tokens keeps its whole ones."""
+        """The steps up to the first bad one. A reply cut short keeps its whole ones."""
         steps: list[tuple[Call, str | None]] = []
         at = reply.index("[")
         while len(steps) < self._depth and (at := reply.find("{", at)) >= 0:

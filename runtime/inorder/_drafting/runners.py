@@ -93,16 +93,21 @@ class Runners:
         self._now += 1
         named = self._files.observe(event)
         for path in map(self._files.relative, event.written):
-            first = stem_of(path) not in self._seen
-            self._touched.put(path, _Touch("created" if first else "edited", self._now))
+            unrun = path in self._touched and self._touched[path].how == "created"
+            new = unrun or stem_of(path) not in self._seen
+            self._touched.put(path, _Touch("created" if new else "edited", self._now))
             self._last_edited = path
         if event.command is not None:
             self._settings = with_command(event.step.call, "")
             for path in event.command.removed:
                 self._touched.pop(self._files.relative(path), None)
-        if event.command is not None and event.command.runs:
+        # A program that rewrites its operand is an editor or a formatter, not a way to run it.
+        if event.command and event.command.runs and (event.edits or not event.written):
             self._learn(event.command.rerun or command_of(event.step.call) or "", event)
-        elif not event.changes:
+        elif event.changes:
+            for path in set(named).difference(map(self._files.relative, event.written)):
+                self._touched.pop(path, None)
+        else:
             for path in named[:2]:
                 if is_test(path) and path not in self._touched:
                     self._touched.put(path, _Touch("viewed", self._now))

@@ -38,29 +38,24 @@ def read_recordings(path: str | os.PathLike[str]) -> list[Recording]:
 
 def _read_sequence(values: list[Any], path: Path) -> Iterator[Recording]:
     """A file's lines and a list's items are alike: whole runs, or the events of one."""
-    events = []
+    if runs := _read_events([value for value in values if isinstance(value, dict)]):
+        yield from runs
+        return
     for value in values:
         if isinstance(value, list):
             yield from _read_sequence(value, path)
         elif isinstance(value, dict):
-            runs = _read_document(value, path)
-            if runs is None:
-                events.append(value)
-            else:
-                yield from runs
-    yield from _read_events(events)
+            yield from _read_document(value, path)
 
 
-def _read_document(document: Object, path: Path) -> list[Recording] | None:
+def _read_document(document: Object, path: Path) -> list[Recording]:
     if str(document.get("schema_version")).startswith("ATIF"):
         return [read_atif(document, path)]
     if "simulations" in document:
         return list(chat.read_tau2(document))
     if "traj" in document:
         return [chat.read_tau(document)]
-    if "type" in document or "role" in document:
-        return None
-    if "messages" in document:
+    if isinstance(document.get("messages"), list):
         if _is_mini_swe_agent(document):
             return [chat.read_mini_swe_agent(document)]
         return [chat.read_openai(fields.objects(document, "messages"))]
@@ -73,7 +68,7 @@ def _read_document(document: Object, path: Path) -> list[Recording] | None:
             for run in runs:
                 run.task = fields.label(document, "instance_id")
             return runs
-    return None
+    return []
 
 
 def _read_events(events: list[Object]) -> list[Recording]:
