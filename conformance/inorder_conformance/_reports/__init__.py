@@ -1,0 +1,1 @@
+"""Renderings of a `Report`. Each module has a `render`, and escapes what a runtime wrote."""
