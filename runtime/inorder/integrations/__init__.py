@@ -1,0 +1,1 @@
+"""inorder under agent frameworks. Each module needs the extra of the same name."""

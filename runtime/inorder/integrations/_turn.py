@@ -1,0 +1,114 @@
+"""The order of one turn's calls, for a framework that runs the tools itself.
+
+Each tool stays in the framework's own thread or task, with its context, errors and cancellation.
+The core only says when it may start: a read once no earlier call may write, anything else at the
+head.
+"""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Iterable
+from concurrent.futures import Future, InvalidStateError
+
+from inorder_core._controller import Controller
+from inorder_core._machine import commands as cmd
+from inorder_core._machine import events as ev
+from inorder_core._machine.legality import ready
+from inorder_core._machine.state import Action, Effect, Phase, Record, Stage
+
+_READ = Action("read", frozenset({Effect.OPAQUE}))
+_BARRIER = Action("barrier", frozenset({Effect.IRREVERSIBLE}))
+
+
+def tool_names(reads: Iterable[object]) -> frozenset[str]:
+    """The names of tools that are given as names, as functions or as a framework's objects."""
+    if isinstance(reads, str):
+        return frozenset({reads})
+    names = [
+        tool if isinstance(tool, str) else getattr(tool, "name", getattr(tool, "__name__", None))
+        for tool in reads
+    ]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError("`reads` takes tools or their names")
+    return frozenset(map(str, names))
+
+
+class Place:
+    """One call's place in its turn. Whoever takes one must `leave`, whether it ran or not."""
+
+    def __init__(self, turn: "Turn", call: int) -> None:
+        self._turn = turn
+        self._call = call
+        self._start: Future[bool] = Future()
+
+    def wait(self) -> bool:
+        """Block until the call may start. False if an earlier call has ended the turn."""
+        return self._start.result()
+
+    async def ready(self) -> bool:
+        return self.wait() if self._start.done() else await asyncio.wrap_future(self._start)
+
+    def leave(self, *, ends_turn: bool = False) -> None:
+        """With `ends_turn`, no later call that is still waiting will start."""
+        self._turn._leave(self._call, ends_turn)
+
+    def _release(self, start: bool) -> None:
+        with contextlib.suppress(InvalidStateError):  # It was released, or its task cancelled.
+            self._start.set_result(start)
+
+
+class Turn:
+    """Thread-safe. A read's candidate has the same identifier as its call."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._controller = Controller()
+        self._places: dict[int, Place] = {}
+        self._ended = False
+
+    @property
+    def empty(self) -> bool:
+        return not self._places
+
+    def place(self, *, reads: bool) -> Place:
+        """The next place in the order."""
+        with self._lock:
+            call = self._controller.state.last_call + 1
+            place = Place(self, call)
+            if self._ended:
+                place._release(False)
+                return place
+            self._places[call] = place
+            self._send(ev.Issue(call, _READ if reads else _BARRIER))
+            if reads and self._controller.state.buffer[0].id != call:
+                self._send(ev.Draft(call, _READ, call=call))
+            return place
+
+    def _leave(self, call: int, ends_turn: bool) -> None:
+        with self._lock:
+            if self._places.pop(call, None) is None:
+                return
+            if ends_turn:
+                self._ended = True
+                for later, place in self._places.items():
+                    if later > call:
+                        place._release(False)
+            state = self._controller.state
+            candidate = state.candidate(call)
+            if state.head.phase is Phase.RUNNING and state.buffer[0].id == call:
+                self._send(ev.Ran(call, ""))
+            elif candidate is not None and candidate.stage is Stage.RUNNING:
+                self._send(ev.Finish(call, Record("")))
+            else:
+                self._send(ev.Cancel(call))
+
+    def _send(self, event: ev.Event) -> None:
+        while True:
+            for command in self._controller.send(event):
+                match command:
+                    case cmd.Run(call) | cmd.Launch(call) if call in self._places:
+                        self._places[call]._release(True)
+            if not ready(self._controller.state):
+                return
+            event = ev.Begin(self._controller.state.buffer[0].id, 0)
