@@ -122,6 +122,16 @@ def test_a_cancelled_call_leaves_nothing_unless_its_promotion_began(kind, drafte
     assert (ex.wait(ticket).outcome, store.list("")[0]) == (outcome, names)
 
 
+def test_a_call_cancelled_in_a_promotion_that_then_clashes_does_not_run_for_real():
+    ex, store = setup({"n": 1})
+    run_early(ex, call("add", name="n"))
+    ticket = ex.issue(call("add", name="n"))
+    step_until(ex, "promote")
+    ex.cancel(ticket)
+    store.write("n", 10)
+    assert (ex.wait(ticket).outcome, store.read("n")[0]) == (Outcome.CANCELLED, 10)
+
+
 def test_an_outside_write_just_before_promotion_is_not_lost():
     ex, store = setup({"n": 1})
     run_early(ex, call("add", name="n"))

@@ -28,7 +28,7 @@ class Deny:
 
 @frozen
 class Cancel:
-    """Too late for a call that is being promoted, which then commits."""
+    """A call that is being promoted still commits, unless its first write clashes."""
 
     call: int
 
