@@ -1,0 +1,134 @@
+"""File operations that the standard library lacks, or gets wrong for an overlay's upper layer."""
+
+import contextlib
+import ctypes
+import errno
+import functools
+import os
+import shutil
+import stat
+import subprocess
+
+NOREPLACE = 1
+EXCHANGE = 2
+_AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
+_UTIME_OMIT = (1 << 30) - 2
+_OVERLAY_ATTRIBUTES = "user.overlay."
+
+
+def within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def parent_of(path: str) -> str:
+    return path[: path.rfind("/")] or "/"
+
+
+def ancestors_of(path: str) -> list[str]:
+    """The directories above `path`, nearest first."""
+    found = []
+    while path != "/":
+        path = parent_of(path)
+        found.append(path)
+    return found
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def _check(result: int, path: str) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
+
+
+def rename(source: str, target: str, flags: int) -> None:
+    paths = _AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target)
+    _check(_libc().renameat2(*paths, flags), target)
+
+
+def set_mtime(path: str, mtime: int) -> None:
+    """Unlike `os.utime`, this does not look like a change of attributes to a running tracer."""
+    times = (ctypes.c_long * 4)(0, _UTIME_OMIT, *divmod(mtime, 10**9))
+    _check(_libc().utimensat(_AT_FDCWD, os.fsencode(path), times, _AT_SYMLINK_NOFOLLOW), path)
+
+
+def _attributes(path: str) -> list[str]:
+    try:
+        return os.listxattr(path, follow_symlinks=False)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return []
+
+
+def strip_overlay_attributes(path: str, mode: int) -> None:
+    names = [name for name in _attributes(path) if name.startswith(_OVERLAY_ATTRIBUTES)]
+    if names:
+        os.chmod(path, mode | stat.S_IWUSR)
+        for name in names:
+            os.removexattr(path, name)
+        os.chmod(path, mode)
+
+
+def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
+    """Copy the owner, extended attributes and mode."""
+    made = os.lstat(target)
+    if (made.st_uid, made.st_gid) != (status.st_uid, status.st_gid):
+        os.lchown(target, status.st_uid, status.st_gid)
+    if stat.S_ISLNK(status.st_mode):
+        return
+    for name in _attributes(source):
+        if name.startswith(("user.", "system.posix_acl_")):  # noqa: SIM102
+            if not name.startswith(_OVERLAY_ATTRIBUTES):
+                os.setxattr(target, name, os.getxattr(source, name))
+    os.chmod(target, stat.S_IMODE(status.st_mode))
+
+
+def copy_entry(source: str, target: str, status: os.stat_result) -> None:
+    """Copy one file, link or FIFO, or a directory without its contents."""
+    if stat.S_ISREG(status.st_mode):
+        shutil.copyfile(source, target)
+    elif stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(source), target)
+    elif stat.S_ISDIR(status.st_mode):
+        os.mkdir(target, 0o700)
+    else:
+        os.mknod(target, status.st_mode)
+    copy_attributes(source, target, status)
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+
+
+def sync(path: str) -> None:
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def remove_tree(path: str) -> None:
+    """Remove a scratch folder, whatever modes and depth a command left in it."""
+    try:
+        _remove_tree(path)
+    except FileNotFoundError:
+        if os.path.lexists(path):
+            remove_tree(path)
+    except (OSError, RecursionError):
+        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+            with contextlib.suppress(OSError):
+                subprocess.run([*command, "--", path], stderr=subprocess.DEVNULL, check=False)
+
+
+def _remove_tree(path: str) -> None:
+    os.chmod(path, 0o700)
+    with os.scandir(path) as listing:
+        entries = list(listing)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            _remove_tree(entry.path)
+        else:
+            os.unlink(entry.path)
+    os.rmdir(path)

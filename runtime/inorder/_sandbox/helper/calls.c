@@ -1,0 +1,244 @@
+/* What the tracer does at each system call that the filter sends it. */
+#include "helper.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#define NOFOLLOW AT_SYMLINK_NOFOLLOW
+#define ARG(index) (call->arg[index])
+#define INT(index) ((int)call->arg[index])
+#define PATH(index, flags) walk_argument(call, AT_FDCWD, ARG(index), flags)
+#define PATH_AT(index, flags) walk_argument(call, INT(index), ARG(index + 1), flags)
+#define FD(index) walk_fd(call, INT(index))
+#define MINIMAL_ACL_BYTES 28
+
+bool signals_can_interrupt;
+
+static void require_own_process(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "proc/%lld", llabs(pid));
+    if (pid && (pid == 1 || pid == -1 || faccessat(jail.view, path, F_OK, 0)))
+        barrier("the command aimed at process %d, which is outside the sandbox", pid);
+}
+
+static void require_own_ids(const struct call *call, int first, int count, unsigned own)
+{
+    for (int i = first; i < first + count; i++)
+        if (INT(i) != -1 && (unsigned)INT(i) != own)
+            barrier("the command took on another user or group");
+}
+
+static void on_chown(struct call *call, struct place place, int owner)
+{
+    if (geteuid()) {
+        require_own_ids(call, owner, 1, geteuid());
+        require_own_ids(call, owner + 1, 1, getegid());
+    }
+    on_modify(place, ATTRIBUTES);
+}
+
+static void on_xattr(struct call *call, struct place place, size_t size)
+{
+    char name[256];
+    if (!peek_string(call, ARG(1), name, sizeof name))
+        return;
+    bool plain_acl = starts_with(name, "system.posix_acl_") && size <= MINIMAL_ACL_BYTES;
+    bool user = starts_with(name, "user.") && !starts_with(name, "user.overlay.");
+    if ((!plain_acl && !user) || (IS(DIR, place) && !place.node->error))
+        barrier("the command changed the extended attribute %s", name);
+    on_modify(place, ATTRIBUTES);
+}
+
+/* A directory's attributes are versioned by its ctime. ls reads them only to print a "+". */
+static void on_read_xattr(struct call *call, struct place place)
+{
+    if (IS(DIR, place) && !place.node->error)
+        place.node->times_seen_by |= KIND(program_kind(call));
+}
+
+static void on_statfs(struct call *call, struct place place)
+{
+    if (EXISTS(place) && program_kind(call) == 'm')
+        barrier("the command asked about a file system");
+}
+
+static void on_mknod(struct call *call, struct place place, mode_t mode)
+{
+    if (S_ISCHR(mode) || S_ISBLK(mode))
+        barrier("the command made a device");
+    on_create(call, place, false);
+}
+
+static void on_openat2(struct call *call)
+{
+    uint64_t how[3]; /* flags, mode, resolve */
+    if (!peek(call, ARG(2), how, sizeof how))
+        return;
+    if (how[2] & 0x11) /* RESOLVE_NO_XDEV and RESOLVE_IN_ROOT change where a path leads */
+        barrier("the command opened a file with special path resolution");
+    on_open(call, INT(0), ARG(1), (int)how[0]);
+}
+
+/* A user namespace shows the supplementary groups as "nogroup". */
+static void on_getgroups(struct call *call)
+{
+    static gid_t groups[NGROUPS_MAX];
+    int count = getgroups(NGROUPS_MAX, groups);
+    if (INT(0) && INT(0) < count)
+        answer(call, -EINVAL);
+    else if (!INT(0) || poke(call, ARG(1), groups, (size_t)count * sizeof *groups))
+        answer(call, count);
+}
+
+static void on_child_handler(struct call *call)
+{
+    uint64_t action[2]; /* handler, flags */
+    if (ARG(1) && peek(call, ARG(1), action, sizeof action) && action[0] > (uint64_t)SIG_IGN &&
+        !(action[1] & SA_RESTART))
+        signals_can_interrupt = true;
+}
+
+static void on_prctl(struct call *call)
+{
+    switch (INT(0)) {
+    case PR_SET_NAME: case PR_GET_NAME: case PR_SET_PDEATHSIG: case PR_GET_PDEATHSIG:
+    case PR_CAPBSET_READ: case PR_GET_DUMPABLE: case PR_SET_VMA: case PR_SET_CHILD_SUBREAPER:
+    case PR_SET_THP_DISABLE: case PR_SET_TIMERSLACK: case PR_SET_NO_NEW_PRIVS:
+        return;
+    case PR_SET_DUMPABLE:
+        if (ARG(1))
+            return;
+        barrier("the command made itself untraceable");
+    }
+    barrier("the command used prctl %d", INT(0));
+}
+
+static bool handle_read(struct call *call)
+{
+    switch (call->number) {
+    case SYS_open: on_open(call, AT_FDCWD, ARG(0), INT(1)); break;
+    case SYS_openat: on_open(call, INT(0), ARG(1), INT(2)); break;
+    case SYS_openat2: on_openat2(call); break;
+    case SYS_stat: on_stat(call, AT_FDCWD, ARG(0), 0, ARG(1), NULL); break;
+    case SYS_lstat: on_stat(call, AT_FDCWD, ARG(0), NOFOLLOW, ARG(1), NULL); break;
+    case SYS_fstat: if (INT(0) >= 0) on_stat(call, INT(0), 0, AT_EMPTY_PATH, ARG(1), NULL); break;
+    case SYS_newfstatat: on_stat(call, INT(0), ARG(1), INT(3), ARG(2), NULL); break;
+    case SYS_statx: on_stat(call, INT(0), ARG(1), INT(2), ARG(4), &(unsigned){INT(3)}); break;
+    case SYS_access: on_access(call, PATH(0, 0), INT(1)); break;
+    case SYS_faccessat: on_access(call, PATH_AT(0, 0), INT(2)); break;
+    case SYS_faccessat2: on_access(call, PATH_AT(0, INT(3)), INT(2)); break;
+    case SYS_readlink: PATH(0, NOFOLLOW); break;
+    case SYS_readlinkat: PATH_AT(0, NOFOLLOW); break;
+    case SYS_chdir: PATH(0, 0); break;
+    case SYS_statfs: on_statfs(call, PATH(0, 0)); break;
+    case SYS_getxattr: case SYS_listxattr: on_read_xattr(call, PATH(0, 0)); break;
+    case SYS_lgetxattr: case SYS_llistxattr: on_read_xattr(call, PATH(0, NOFOLLOW)); break;
+    case SYS_getdents64: on_getdents(call); break;
+    case SYS_execve: on_exec(call, AT_FDCWD, ARG(0), ARG(1), 0); break;
+    case SYS_execveat: on_exec(call, INT(0), ARG(1), ARG(2), INT(4)); break;
+    default: return false;
+    }
+    return true;
+}
+
+static bool handle_write(struct call *call)
+{
+    const unsigned times = ATTRIBUTES | TIMES_SET;
+    switch (call->number) {
+    case SYS_creat: on_open(call, AT_FDCWD, ARG(0), O_CREAT | O_WRONLY | O_TRUNC); break;
+    case SYS_mkdir: on_create(call, PATH(0, NOFOLLOW), false); break;
+    case SYS_mkdirat: on_create(call, PATH_AT(0, NOFOLLOW), false); break;
+    case SYS_mknod: on_mknod(call, PATH(0, NOFOLLOW), (mode_t)INT(1)); break;
+    case SYS_mknodat: on_mknod(call, PATH_AT(0, NOFOLLOW), (mode_t)INT(2)); break;
+    case SYS_symlink: on_create(call, PATH(1, NOFOLLOW), true); break;
+    case SYS_symlinkat: on_create(call, PATH_AT(1, NOFOLLOW), true); break;
+    case SYS_link: on_link(call, PATH(0, NOFOLLOW), PATH(1, NOFOLLOW)); break;
+    case SYS_linkat:
+        on_link(call, PATH_AT(0, INT(4) | (INT(4) & AT_SYMLINK_FOLLOW ? 0 : NOFOLLOW)),
+                PATH_AT(2, NOFOLLOW));
+        break;
+    case SYS_unlink: case SYS_rmdir: on_remove(call, PATH(0, NOFOLLOW)); break;
+    case SYS_unlinkat: on_remove(call, PATH_AT(0, NOFOLLOW)); break;
+    case SYS_rename: on_rename(call, PATH(0, NOFOLLOW), PATH(1, NOFOLLOW), 0); break;
+    case SYS_renameat: on_rename(call, PATH_AT(0, NOFOLLOW), PATH_AT(2, NOFOLLOW), 0); break;
+    case SYS_renameat2:
+        on_rename(call, PATH_AT(0, NOFOLLOW), PATH_AT(2, NOFOLLOW), (unsigned)INT(4));
+        break;
+    case SYS_truncate: on_modify(PATH(0, 0), ATTRIBUTES); break;
+    case SYS_chmod: on_modify(PATH(0, 0), ATTRIBUTES); break;
+    case SYS_fchmod: on_modify(FD(0), ATTRIBUTES); break;
+    case SYS_fchmodat: on_modify(PATH_AT(0, 0), ATTRIBUTES); break;
+    case SYS_fchmodat2: on_modify(PATH_AT(0, INT(3)), ATTRIBUTES); break;
+    case SYS_chown: on_chown(call, PATH(0, 0), 1); break;
+    case SYS_lchown: on_chown(call, PATH(0, NOFOLLOW), 1); break;
+    case SYS_fchown: on_chown(call, FD(0), 1); break;
+    case SYS_fchownat: on_chown(call, PATH_AT(0, INT(4)), 2); break;
+    case SYS_utime: case SYS_utimes: on_modify(PATH(0, 0), times); break;
+    case SYS_utimensat: on_modify(ARG(1) ? PATH_AT(0, INT(3)) : FD(0), times); break;
+    case SYS_setxattr: on_xattr(call, PATH(0, 0), ARG(3)); break;
+    case SYS_lsetxattr: on_xattr(call, PATH(0, NOFOLLOW), ARG(3)); break;
+    case SYS_fsetxattr: on_xattr(call, FD(0), ARG(3)); break;
+    case SYS_removexattr: on_xattr(call, PATH(0, 0), 0); break;
+    case SYS_lremovexattr: on_xattr(call, PATH(0, NOFOLLOW), 0); break;
+    case SYS_fremovexattr: on_xattr(call, FD(0), 0); break;
+    case SYS_flock: on_lock(call, INT(0)); break;
+    case SYS_fcntl:
+        if ((INT(1) < F_GETLK || INT(1) > F_SETLKW) &&
+            (INT(1) < F_OFD_GETLK || INT(1) > F_OFD_SETLKW))
+            barrier("the command used fcntl %d", INT(1));
+        on_lock(call, INT(0));
+        break;
+    default: return false;
+    }
+    return true;
+}
+
+static bool handle_other(struct call *call)
+{
+    switch (call->number) {
+    case SYS_socket: on_socket(call); break;
+    case SYS_bind: on_address(call, ARG(1), (socklen_t)ARG(2), true); break;
+    case SYS_connect: on_address(call, ARG(1), (socklen_t)ARG(2), false); break;
+    case SYS_sendto: on_address(call, ARG(4), (socklen_t)ARG(5), false); break;
+    case SYS_sendmsg: case SYS_sendmmsg: on_send(call); break;
+
+    case SYS_kill: case SYS_tkill: case SYS_tgkill: case SYS_rt_sigqueueinfo:
+    case SYS_rt_tgsigqueueinfo:
+        require_own_process(INT(0));
+        signals_can_interrupt = true;
+        break;
+    case SYS_pidfd_send_signal: case SYS_alarm: case SYS_setitimer: case SYS_timer_create:
+        signals_can_interrupt = true;
+        break;
+    case SYS_rt_sigaction: on_child_handler(call); break;
+    case SYS_getpgid: case SYS_getsid: case SYS_pidfd_open: case SYS_prlimit64:
+    case SYS_sched_setaffinity:
+        require_own_process(INT(0));
+        break;
+
+    case SYS_setuid: require_own_ids(call, 0, 1, geteuid()); break;
+    case SYS_setreuid: require_own_ids(call, 0, 2, geteuid()); break;
+    case SYS_setresuid: require_own_ids(call, 0, 3, geteuid()); break;
+    case SYS_setgid: require_own_ids(call, 0, 1, getegid()); break;
+    case SYS_setregid: require_own_ids(call, 0, 2, getegid()); break;
+    case SYS_setresgid: require_own_ids(call, 0, 3, getegid()); break;
+    case SYS_getgroups: on_getgroups(call); break;
+    case SYS_prctl: on_prctl(call); break;
+
+    case SYS_ioctl: barrier("the command used ioctl %#x", (unsigned)INT(1));
+    case SYS_getpriority: case SYS_setpriority: barrier("the command used its priority");
+    case SYS_io_uring_setup: barrier("the command used io_uring, which cannot be traced");
+    case SYS_seccomp: case SYS_ptrace: barrier("the command tried to trace or filter a process");
+    case SYS_sentinel: barrier("bash could not be started: %s", strerror(INT(0)));
+    default: return false;
+    }
+    return true;
+}
+
+void handle(struct call *call)
+{
+    if (!handle_read(call) && !handle_write(call) && !handle_other(call))
+        barrier("the command used system call %d, which the tracer does not know", call->number);
+}

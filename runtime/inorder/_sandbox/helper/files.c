@@ -1,0 +1,209 @@
+/* Opening and changing files: what is recorded, and where an overlay differs from a real run. */
+#include "helper.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#define DIRTY_PAGE_SECONDS 300
+
+static bool is_foreign(const struct node *node)
+{
+    return geteuid() && !node->error &&
+           (node->base.stx_uid != geteuid() || node->base.stx_gid != getegid());
+}
+
+/* An unprivileged overlay cannot copy up what belongs to another user or group. */
+static void require_copy_up(const struct node *node, const struct node *written)
+{
+    if (!written->root)
+        barrier("the command wrote %s, outside the overlays", written->path);
+    for (; node != written->root->node; node = node->parent)
+        if (is_foreign(node))
+            barrier("the command wrote %s, but %s has another owner", written->path, node->path);
+}
+
+/* Answers a write that the real file system refuses, as when Python caches a system module. */
+static bool refused(struct call *call, const struct node *node)
+{
+    if (!tree_is_clean(node) || node->flags & INHERITED || (node->root && !is_foreign(node)) ||
+        !access(node->path, W_OK))
+        return false;
+    if (errno != EACCES && errno != EROFS)
+        return false;
+    answer(call, -errno);
+    return true;
+}
+
+static void require_one_link(const struct place *place)
+{
+    const struct node *node = place->node;
+    if (!node->error && !S_ISDIR(node->base.stx_mode) && node->base.stx_nlink > 1)
+        barrier("the command changed %s, which has other hard links", node->path);
+}
+
+static void change_inode(const struct place *place, unsigned flags)
+{
+    struct node *node = place->node;
+    require_copy_up(node, node);
+    if (is_foreign(node))
+        barrier("the command changed %s, which has another owner", node->path);
+    require_one_link(place);
+    node->flags |= DIRTY | flags | (node->flags & REPLACED ? 0 : IN_PLACE);
+}
+
+static void change_name(const struct place *place)
+{
+    struct node *node = place->node;
+    if (node->root && node == node->root->node)
+        barrier("the command replaced %s, which the sandbox is mounted on", node->path);
+    require_copy_up(node->parent, node);
+    if (is_foreign(node->parent) && is_foreign(node)) /* the sticky bit depends on owners */
+        barrier("the command replaced %s, which has another owner", node->path);
+    require_one_link(place);
+    if (IS(DIR, *place))
+        list(node); /* only an empty directory can go */
+    tree_mark_layered(node, DIRTY | REPLACED);
+    node->parent->flags |= CHANGED;
+}
+
+/* A write through a shared mapping that is dirty already changes no timestamp. Only a process
+ * that has the file open for writing can do that, and then a read lease is refused. Pages are
+ * written back within a minute, except in memory file systems. */
+void read_contents(struct node *node)
+{
+    if (node->flags & (OPENED | INHERITED) || node->error || !S_ISREG(node->base.stx_mode))
+        return;
+    node->flags |= OPENED;
+    struct statfs filesystem;
+    if (time(NULL) - node->base.stx_ctime.tv_sec > DIRTY_PAGE_SECONDS &&
+        (node->base.stx_dev_major || statfs(node->path, &filesystem) ||
+         (filesystem.f_type != TMPFS_MAGIC && filesystem.f_type != RAMFS_MAGIC)))
+        return;
+    int fd = open(node->path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0)
+        return;
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) && errno == EAGAIN)
+        barrier("another process has %s open for writing", node->path);
+    close(fd);
+}
+
+static void open_special(const struct place *place)
+{
+    const struct statx *status = &place->status;
+    if (place->node->error && !S_ISCHR(status->stx_mode))
+        return; /* the run made it */
+    unsigned major = status->stx_rdev_major, minor = status->stx_rdev_minor;
+    if (S_ISCHR(status->stx_mode) && !place->node->root) {
+        if (major == 1 && (minor == 3 || minor == 5 || minor == 7)) /* null, zero, full */
+            return;
+        if (major == 5 && minor == 0) /* tty: a session of its own has none */
+            return;
+        if (major == 1 && (minor == 8 || minor == 9)) {
+            report("kernel", place->node->path, "");
+            return;
+        }
+    }
+    barrier("the command opened %s, which is a device, socket or FIFO", place->node->path);
+}
+
+void on_open(struct call *call, int directory, uint64_t address, int flags)
+{
+    char path[PATH_MAX];
+    if (!peek_string(call, address, path, sizeof path))
+        return;
+    bool exclusive = flags & O_CREAT && flags & O_EXCL;
+    bool writing = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
+    struct place place = walk(call, directory, path, !(flags & O_NOFOLLOW) && !exclusive);
+    if (place.error == EPERM && writing)
+        barrier("the command wrote %s, which belongs to the kernel", path);
+    if (!place.node || flags & O_PATH)
+        return;
+    if (place.error) {
+        if (flags & O_CREAT)
+            on_create(call, place, false);
+    } else if (exclusive || IS(LNK, place)) {
+        return;
+    } else if (IS(DIR, place)) {
+        if ((flags & O_TMPFILE) == O_TMPFILE && !refused(call, place.node))
+            require_copy_up(place.node, place.node);
+    } else if (flags & O_DIRECTORY) {
+        return;
+    } else if (!IS(REG, place)) {
+        open_special(&place);
+    } else {
+        read_contents(place.node);
+        if (writing && !refused(call, place.node))
+            change_inode(&place, 0);
+    }
+}
+
+void on_create(struct call *call, struct place place, bool is_symlink)
+{
+    if (!place.node || place.error != ENOENT || refused(call, place.node->parent))
+        return;
+    change_name(&place);
+    if (is_symlink)
+        relink(call, place.node);
+}
+
+void on_remove(struct call *call, struct place place)
+{
+    if (!EXISTS(place) || place.node == tree || refused(call, place.node->parent))
+        return;
+    limits_check_space(); /* this may be the clean-up after an ENOSPC that only we caused */
+    change_name(&place);
+}
+
+void on_rename(struct call *call, struct place from, struct place to, unsigned flags)
+{
+    if (flags & ~(unsigned)RENAME_NOREPLACE)
+        barrier("the command exchanged two files");
+    if (!EXISTS(from) || !to.node || to.error == EACCES)
+        return;
+    if (from.node->root != to.node->root)
+        barrier("the command moved %s to another overlay", from.node->path);
+    if (from.node == to.node || (flags && EXISTS(to)))
+        return;
+    if (IS(DIR, from) && !from.node->error && S_ISDIR(from.node->base.stx_mode))
+        barrier("the command renamed the directory %s, which an overlay cannot", from.node->path);
+    read_contents(from.node);
+    change_inode(&from, 0);
+    change_name(&from);
+    change_name(&to);
+    if (!IS(REG, from) || IS(LNK, to))
+        relink(call, to.node);
+}
+
+void on_link(struct call *call, struct place from, struct place to)
+{
+    if (EXISTS(from) && !(from.node->flags & REPLACED))
+        barrier("the command made a hard link to %s", from.node->path);
+    if (from.node && to.node && from.node->root != to.node->root)
+        barrier("the command linked %s into another overlay", from.node->path);
+    on_create(call, to, IS(LNK, from));
+}
+
+void on_modify(struct place place, unsigned flags)
+{
+    if (place.error == EPERM)
+        barrier("the command changed a file that belongs to the kernel");
+    if (!EXISTS(place))
+        return;
+    read_contents(place.node);
+    change_inode(&place, flags);
+}
+
+void on_lock(struct call *call, int fd)
+{
+    struct place place = walk_fd(call, fd);
+    if (place.node && !place.node->error)
+        barrier("the command locked %s, which outsiders can lock too", place.node->path);
+}
+
+/* The sandbox's read-only root and its overlays' own top directories would answer wrongly. */
+void on_access(struct call *call, struct place place, int mode)
+{
+    if (mode & W_OK && EXISTS(place) && !(place.node->flags & (DIRTY | INHERITED)) &&
+        !place.node->error && (!place.node->root || tree_is_clean(place.node)))
+        answer(call, faccessat(AT_FDCWD, place.node->path, mode, AT_SYMLINK_NOFOLLOW) ? -errno : 0);
+}

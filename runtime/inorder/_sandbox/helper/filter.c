@@ -1,0 +1,120 @@
+/* The seccomp filter. It is an allowlist: every call that is not named here goes to the tracer,
+ * which stops the run at any that it does not know. */
+#include "helper.h"
+
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+#define CALL_NUMBERS 512
+#define FICLONE_REQUEST 0x40049409
+#define TCGETS2_REQUEST 0x802c542a
+
+/* These touch only the process itself, its kin, or descriptors that were traced when opened. */
+static const short harmless[] = {
+    SYS_read, SYS_write, SYS_close, SYS_close_range, SYS_lseek, SYS_pread64, SYS_pwrite64,
+    SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev, SYS_preadv2, SYS_pwritev2, SYS_sendfile,
+    SYS_splice, SYS_tee, SYS_vmsplice, SYS_copy_file_range, SYS_ftruncate, SYS_fallocate,
+    SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fadvise64, SYS_readahead, SYS_fstatfs,
+    SYS_fgetxattr, SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_getcwd,
+    SYS_fchdir, SYS_umask, SYS_memfd_create,
+
+    SYS_mmap, SYS_mprotect, SYS_munmap, SYS_mremap, SYS_msync, SYS_madvise, SYS_brk, SYS_mlock,
+    SYS_munlock, SYS_mlock2, SYS_mincore, SYS_membarrier, SYS_pkey_alloc, SYS_pkey_free,
+    SYS_pkey_mprotect, SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind,
+
+    SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
+    SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd, SYS_eventfd2,
+    SYS_signalfd, SYS_signalfd4, SYS_timerfd_create, SYS_timerfd_settime, SYS_timerfd_gettime,
+
+    SYS_socketpair, SYS_accept, SYS_accept4, SYS_listen, SYS_shutdown, SYS_recvfrom, SYS_recvmsg,
+    SYS_recvmmsg, SYS_getsockname, SYS_getpeername, SYS_getsockopt, SYS_setsockopt,
+
+    SYS_clone, SYS_clone3, SYS_fork, SYS_vfork, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid,
+    SYS_futex, SYS_set_robust_list, SYS_set_tid_address, SYS_rseq, SYS_arch_prctl, SYS_setsid,
+    SYS_setpgid, SYS_getpgrp, SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid,
+    SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_capget, SYS_getrlimit,
+    SYS_setrlimit, SYS_getrusage, SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_getparam,
+    SYS_sched_getscheduler, SYS_sched_get_priority_max, SYS_sched_get_priority_min, SYS_getcpu,
+
+    SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigtimedwait,
+    SYS_rt_sigsuspend, SYS_sigaltstack, SYS_pause, SYS_restart_syscall, SYS_getitimer,
+    SYS_timer_settime, SYS_timer_gettime, SYS_timer_getoverrun, SYS_timer_delete,
+
+    SYS_time, SYS_times, SYS_gettimeofday, SYS_clock_gettime, SYS_clock_getres, SYS_nanosleep,
+    SYS_clock_nanosleep, SYS_uname, SYS_sysinfo, SYS_getrandom,
+};
+
+static struct sock_filter program[1024];
+static unsigned short length;
+
+static void emit(unsigned short code, unsigned char if_true, unsigned char if_false, unsigned k)
+{
+    program[length++] = (struct sock_filter){code, if_true, if_false, k};
+}
+
+static void load(size_t offset)
+{
+    emit(BPF_LD | BPF_W | BPF_ABS, 0, 0, (unsigned)offset);
+}
+
+static void decide(bool allow)
+{
+    emit(BPF_RET | BPF_K, 0, 0, allow ? SECCOMP_RET_ALLOW : SECCOMP_RET_USER_NOTIF);
+}
+
+/* Allows call `number` if its argument is among `values`, or with `allow` false, if it is not. */
+static void by_argument(int number, size_t argument, bool allow, const unsigned *values,
+                        size_t count)
+{
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, (unsigned char)(2 * count + 2), (unsigned)number);
+    load(offsetof(struct seccomp_data, args) + 8 * argument);
+    for (size_t i = 0; i < count; i++) {
+        emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, values[i]);
+        decide(allow);
+    }
+    decide(!allow);
+}
+
+#define VALUES(...) (const unsigned[]){__VA_ARGS__}, COUNT(((const unsigned[]){__VA_ARGS__}))
+#define ALLOW_IF(number, argument, ...) by_argument(number, argument, true, VALUES(__VA_ARGS__))
+#define TRACE_IF(number, argument, ...) by_argument(number, argument, false, VALUES(__VA_ARGS__))
+
+int filter_install(void)
+{
+    load(offsetof(struct seccomp_data, arch));
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 1, 0, AUDIT_ARCH_X86_64);
+    decide(false);
+    load(offsetof(struct seccomp_data, nr));
+
+    ALLOW_IF(SYS_ioctl, 1, TCGETS, TCGETS2_REQUEST, TIOCGWINSZ, TIOCGPGRP, FIONREAD, FIONBIO,
+             FIOCLEX, FIONCLEX, FICLONE_REQUEST);
+    ALLOW_IF(SYS_fcntl, 1, F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL,
+             F_GETPIPE_SZ, F_SETPIPE_SZ, F_ADD_SEALS, F_GET_SEALS);
+    ALLOW_IF(SYS_prlimit64, 0, 0);
+    ALLOW_IF(SYS_sendto, 5, 0);
+    TRACE_IF(SYS_rt_sigaction, 0, SIGCHLD);
+
+    bool allowed[CALL_NUMBERS + 1] = {false};
+    for (size_t i = 0; i < COUNT(harmless); i++)
+        allowed[harmless[i]] = true;
+    for (unsigned number = 0; number < CALL_NUMBERS; number++) {
+        if (allowed[number] != allowed[number + 1]) {
+            emit(BPF_JMP | BPF_JGT | BPF_K, 1, 0, number);
+            decide(allowed[number]);
+        }
+    }
+    decide(false);
+
+    struct sock_fprog filter = {length, program};
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW |
+                            SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+                        &filter);
+}

@@ -1,0 +1,150 @@
+/* The tracer's loop, and the end of a run. */
+#include "helper.h"
+
+#include <linux/audit.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define TICK_MS 25
+
+void report(const char *tag, const char *subject, const char *detail)
+{
+    const char *fields[] = {tag, subject, detail};
+    for (size_t i = 0; i < COUNT(fields); i++)
+        fwrite_unlocked(fields[i], 1, strlen(fields[i]) + 1, stdout);
+}
+
+/* Closing stderr says that the report is whole, so nobody waits for the namespaces to go. */
+static _Noreturn void leave(void)
+{
+    if (jail.init > 0)
+        kill(jail.init, SIGKILL);
+    report("end", "", "");
+    fclose(stdout);
+    close(STDERR_FILENO);
+    if (jail.init > 0)
+        waitpid(jail.init, NULL, 0);
+    _exit(0);
+}
+
+void stop(const char *tag, const char *pattern, ...)
+{
+    char reason[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, pattern);
+    vsnprintf(reason, sizeof reason, pattern, arguments);
+    va_end(arguments);
+    report(tag, reason, "");
+    leave();
+}
+
+static _Noreturn void on_sentinel(const struct call *call)
+{
+    int status = (int)call->arg[0];
+    if (call->arg[1])
+        barrier("the command left a process running");
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+        cut_short("the command was killed");
+    while (pump(jail.out, (int)config.out)) {}
+    while (pump(jail.err, (int)config.err)) {}
+    limits_check_space();
+    tree_report();
+    int code = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+    report("exit", format("%d", code), format("%lu", call->arg[2]));
+    leave();
+}
+
+/* A signal that arrives before we have received a call withdraws it and leaves a gap in the ids.
+ * Unless the handler restarts calls, the program then sees an EINTR that no real run would. */
+static void check_for_gap(uint64_t id)
+{
+    static bool started;
+    static uint64_t expected;
+    if (started && id != expected) {
+        if (signals_can_interrupt)
+            incomplete("a signal interrupted a traced system call");
+        report("gap", "", "");
+    }
+    started = true;
+    expected = id + 1;
+}
+
+static void serve_one_call(void)
+{
+    struct seccomp_notif notice = {0};
+    if (ioctl(jail.listener, SECCOMP_IOCTL_NOTIF_RECV, &notice)) {
+        if (errno == ENOENT || errno == EINTR)
+            return;
+        incomplete("cannot receive a system call: %m");
+    }
+    check_for_gap(notice.id);
+    if (notice.data.arch != AUDIT_ARCH_X86_64)
+        barrier("a system call of another architecture");
+    struct call call = {.tid = (pid_t)notice.pid, .number = notice.data.nr, .id = notice.id};
+    memcpy(call.arg, notice.data.args, sizeof call.arg);
+    if (call.number == SYS_sentinel && call.tid == jail.init)
+        on_sentinel(&call);
+    call_begins(&call);
+    handle(&call);
+
+    struct seccomp_notif_resp response = {.id = notice.id};
+    if (!call.answered)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else if (call.result < 0)
+        response.error = (int)call.result;
+    else
+        response.val = call.result;
+    if (ioctl(jail.listener, SECCOMP_IOCTL_NOTIF_SEND, &response) && errno != ENOENT)
+        incomplete("cannot answer a system call: %m");
+}
+
+static _Noreturn void serve(void)
+{
+    enum { CALLS, OUT, ERR, CONTROL, INIT };
+    struct pollfd ready[] = {
+        [CALLS] = {jail.listener, POLLIN, 0}, [OUT] = {jail.out, POLLIN, 0},
+        [ERR] = {jail.err, POLLIN, 0},        [CONTROL] = {(int)config.control, POLLIN, 0},
+        [INIT] = {jail.pidfd, POLLIN, 0},
+    };
+    long long next_tick = now_ns(CLOCK_MONOTONIC) + TICK_MS * 1000000LL;
+    for (;;) {
+        if (poll(ready, COUNT(ready), TICK_MS) < 0)
+            continue;
+        if (ready[CONTROL].revents)
+            cut_short("the run was stopped");
+        if (ready[INIT].revents)
+            cut_short("the sandbox was killed");
+        if (ready[CALLS].revents & POLLIN)
+            serve_one_call();
+        if (ready[OUT].revents && !pump(jail.out, (int)config.out))
+            ready[OUT].fd = -1;
+        if (ready[ERR].revents && !pump(jail.err, (int)config.err))
+            ready[ERR].fd = -1;
+        if (now_ns(CLOCK_MONOTONIC) >= next_tick) {
+            limits_check();
+            fflush(stdout); /* for whoever asks if a run in progress is still current */
+            next_tick = now_ns(CLOCK_MONOTONIC) + TICK_MS * 1000000LL;
+        }
+    }
+}
+
+int main(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    static char buffer[1 << 16];
+    setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+    config_read();
+    errno = 0;
+    if (nice((int)config.nice) == -1 && errno)
+        stop("failed", "cannot lower the priority: %m");
+    limits_start();
+    tree_start();
+    jail_start();
+    signal(SIGIO, SIG_IGN); /* sent if someone opens a file in the instant that we lease it */
+    serve();
+}

@@ -1,0 +1,140 @@
+/* The stat family. An overlay shows its own device, gives merged directories one link and other
+ * users' files to "nobody", so the tracer answers these calls with what a real run would see. */
+#include "helper.h"
+
+#define TIMES (STATX_MTIME | STATX_CTIME)
+#define UNSTABLE (TIMES | STATX_BTIME | STATX_INO | STATX_BLOCKS)
+
+static bool is_directory(int at, const char *path)
+{
+    struct stat status;
+    return !fstatat(at, path, &status, AT_SYMLINK_NOFOLLOW) && S_ISDIR(status.st_mode);
+}
+
+/* The link count before the run's own writes: the real one, corrected by inherited entries. */
+static unsigned starting_links(struct node *node)
+{
+    if (node->links)
+        return node->links;
+    struct stat real = {.st_nlink = 2};
+    bool merged = tree_is_real_directory(node);
+    if (merged && !(node->flags & (INHERITED | LAYER_TIMES)))
+        return node->links = node->base.stx_nlink;
+    if (merged && lstat(node->path, &real))
+        incomplete("%s changed during the run", node->path);
+    node->links = (unsigned)real.st_nlink;
+    for (struct node *child = node->layered; child; child = child->next_layered) {
+        if (!(child->flags & INHERITED) || real.st_nlink == 1) /* as btrfs always says */
+            continue;
+        tree_child(node, child->name);
+        node->links += !child->error && S_ISDIR(child->base.stx_mode);
+        node->links -= merged && is_directory(AT_FDCWD, child->path);
+    }
+    return node->links;
+}
+
+static unsigned current_links(struct node *node)
+{
+    unsigned links = starting_links(node);
+    if (links == 1)
+        return links;
+    for (const struct node *child = node->layered; child; child = child->next_layered) {
+        if (child->flags & REPLACED) {
+            links += is_directory(jail.view, view_path(child));
+            links -= !child->error && S_ISDIR(child->base.stx_mode);
+        }
+    }
+    return links;
+}
+
+static void set_device(struct statx *status, const struct root *root)
+{
+    status->stx_dev_major = root->node->base.stx_dev_major;
+    status->stx_dev_minor = root->node->base.stx_dev_minor;
+}
+
+static void correct(struct node *node, struct statx *status)
+{
+    if (tree_view(node, status))
+        incomplete("%s changed during the run", node->path);
+    set_device(status, node->root);
+    if (node->error || node->flags & (REPLACED | OPAQUE))
+        return;
+    status->stx_ino = node->base.stx_ino;
+    status->stx_btime = node->base.stx_btime;
+    struct stat real;
+    if (S_ISDIR(status->stx_mode) && !lstat(node->path, &real)) {
+        status->stx_ino = real.st_ino;
+        status->stx_size = (uint64_t)real.st_size;
+        status->stx_blocks = (uint64_t)real.st_blocks;
+        status->stx_nlink = current_links(node);
+        if (!(node->flags & (ATTRIBUTES | INHERITED))) {
+            status->stx_uid = node->base.stx_uid;
+            status->stx_gid = node->base.stx_gid;
+        }
+    }
+}
+
+/* Notes which kind of program saw what a promotion will not keep, or a directory's times. */
+static void note_observer(struct call *call, struct node *node, bool layered, const unsigned *mask)
+{
+    bool directory = !node->error && S_ISDIR(node->base.stx_mode);
+    if (!layered && !directory && !(mask && *mask & STATX_ATIME))
+        return;
+    char kind = program_kind(call);
+    if (kind == 'm') { /* ls and stat ask for just the fields that they print */
+        if (mask && *mask & STATX_ATIME)
+            barrier("the command asked when %s was last read", node->path);
+        if (!mask || !(*mask & (UNSTABLE | (directory ? STATX_NLINK | STATX_SIZE : 0))))
+            return;
+    }
+    if (layered) {
+        static unsigned reported;
+        if (!(reported & KIND(kind)))
+            report("unstable", node->path, (char[]){kind, '\0'});
+        reported |= KIND(kind);
+    }
+    if (directory)
+        starting_links(node);
+    if (directory && node->flags & (CHANGED | TIMES_SET))
+        node->links_seen_by |= KIND(kind);
+    else if (directory)
+        node->times_seen_by |= KIND(kind);
+}
+
+static struct stat as_stat(const struct statx *s)
+{
+    return (struct stat){
+        .st_dev = makedev(s->stx_dev_major, s->stx_dev_minor),
+        .st_rdev = makedev(s->stx_rdev_major, s->stx_rdev_minor),
+        .st_ino = s->stx_ino,
+        .st_nlink = s->stx_nlink,
+        .st_mode = s->stx_mode,
+        .st_uid = s->stx_uid,
+        .st_gid = s->stx_gid,
+        .st_size = (off_t)s->stx_size,
+        .st_blksize = s->stx_blksize,
+        .st_blocks = (blkcnt_t)s->stx_blocks,
+        .st_atim = {s->stx_atime.tv_sec, s->stx_atime.tv_nsec},
+        .st_mtim = {s->stx_mtime.tv_sec, s->stx_mtime.tv_nsec},
+        .st_ctim = {s->stx_ctime.tv_sec, s->stx_ctime.tv_nsec},
+    };
+}
+
+void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_t buffer,
+             const unsigned *statx_mask)
+{
+    struct place place = walk_argument(call, directory, path, flags);
+    if (!EXISTS(place))
+        return;
+    struct node *node = place.node;
+    bool layered = node->error || node->flags & (DIRTY | INHERITED | CHANGED | LAYER_TIMES);
+    struct statx status = node->base;
+    if (layered)
+        correct(node, &status);
+    note_observer(call, node, layered, statx_mask);
+    struct stat old = as_stat(&status);
+    bool written = statx_mask ? poke(call, buffer, &status, sizeof status)
+                              : poke(call, buffer, &old, sizeof old);
+    answer(call, written ? 0 : -EFAULT);
+}

@@ -1,0 +1,123 @@
+/* Looking into a process that is stopped in a system call. */
+#include "helper.h"
+
+#include <sys/uio.h>
+
+#define PAGE 4096
+#define THREAD_SLOTS 4096
+
+void answer(struct call *call, long result)
+{
+    call->answered = true;
+    call->result = result;
+}
+
+/* A bad address fails in the kernel too, and a dead process does nothing more. */
+static bool transferred(ssize_t done, size_t size)
+{
+    if (done < 0 && errno != EFAULT && errno != ESRCH)
+        incomplete("cannot reach the memory of a process: %m");
+    return done == (ssize_t)size;
+}
+
+bool peek(const struct call *call, uint64_t address, void *into, size_t size)
+{
+    struct iovec ours = {into, size}, theirs = {(void *)address, size};
+    return transferred(process_vm_readv(call->tid, &ours, 1, &theirs, 1, 0), size);
+}
+
+bool poke(const struct call *call, uint64_t address, const void *from, size_t size)
+{
+    struct iovec ours = {(void *)from, size}, theirs = {(void *)address, size};
+    return transferred(process_vm_writev(call->tid, &ours, 1, &theirs, 1, 0), size);
+}
+
+bool peek_string(const struct call *call, uint64_t address, char *into, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        size_t piece = PAGE - (address + done) % PAGE;
+        if (!done && piece > 256)
+            piece = 256;
+        if (piece > size - done)
+            piece = size - done;
+        if (!peek(call, address + done, into + done, piece))
+            return false;
+        if (memchr(into + done, '\0', piece))
+            return true;
+        done += piece;
+    }
+    return false;
+}
+
+/* Reads a link such as "cwd" or "fd/3". Returns false if there is none. */
+bool tracee_link(const struct call *call, const char *name, char into[PATH_MAX])
+{
+    char link[64];
+    snprintf(link, sizeof link, "/proc/%d/%s", call->tid, name);
+    ssize_t length = readlink(link, into, PATH_MAX);
+    if (length < 0 && (errno == ENOENT || errno == ESRCH))
+        return false;
+    if (length < 0 || length == PATH_MAX)
+        incomplete("cannot tell what a process has as its %s", name);
+    into[length] = '\0';
+    return true;
+}
+
+static pid_t thread_group(pid_t tid)
+{
+    char path[32], line[128];
+    pid_t group = -1;
+    snprintf(path, sizeof path, "/proc/%d/status", tid);
+    FILE *status = fopen(path, "r");
+    if (!status)
+        return -1;
+    while (fgets(line, sizeof line, status) && sscanf(line, "Tgid: %d", &group) != 1) {}
+    fclose(status);
+    return group;
+}
+
+/* Returns a duplicate of the process's descriptor, which shares its offset. */
+int tracee_fd(const struct call *call, int fd)
+{
+    int process = (int)syscall(SYS_pidfd_open, call->tid, 0);
+    if (process < 0)
+        process = (int)syscall(SYS_pidfd_open, thread_group(call->tid), 0);
+    int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+    if (copy < 0)
+        incomplete("cannot reach a descriptor of a process: %m");
+    close(process);
+    return copy;
+}
+
+static struct {
+    pid_t tid;
+    uint64_t id;
+} latest[THREAD_SLOTS];
+
+void call_begins(const struct call *call)
+{
+    latest[call->tid % THREAD_SLOTS].tid = call->tid;
+    latest[call->tid % THREAD_SLOTS].id = call->id;
+}
+
+bool has_returned(const struct call *call)
+{
+    int slot = call->tid % THREAD_SLOTS;
+    return latest[slot].tid == call->tid && latest[slot].id != call->id;
+}
+
+/* Whether the kernel may yet be carrying out a call that we let continue. */
+bool still_in_flight(const struct call *earlier, const struct call *current)
+{
+    if (!earlier || earlier->tid == current->tid || has_returned(earlier))
+        return false;
+    char path[32], state[32] = "";
+    snprintf(path, sizeof path, "/proc/%d/syscall", earlier->tid);
+    int fd = open(path, O_RDONLY);
+    ssize_t length = fd < 0 ? -1 : read(fd, state, sizeof state - 1);
+    bool ended = length < 0 && (errno == ENOENT || errno == ESRCH);
+    if (fd >= 0)
+        close(fd);
+    return !ended && (length <= 0 || starts_with(state, "running") ||
+                      atoi(state) == earlier->number);
+}

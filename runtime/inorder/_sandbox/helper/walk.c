@@ -1,0 +1,232 @@
+/* Path resolution as the kernel does it, recording each component and symlink on the way. */
+#include "helper.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#define SYMLINK_HOPS 40
+#define DELETED " (deleted)"
+
+static const struct place nowhere = {.error = ENOENT};
+static const struct place in_kernel = {.error = EPERM};
+
+struct walker {
+    struct call call;
+    struct walker *next;
+};
+
+/* We resolve a path before the kernel does. If a symlink on it changes in between, the kernel may
+ * reach a file that we never recorded, so the two calls must not overlap. */
+static void refuse_overlap(const struct call *earlier, const struct call *call,
+                           const struct node *node)
+{
+    if (still_in_flight(earlier, call))
+        incomplete("%s was relinked while another process was following it", node->path);
+}
+
+void relink(struct call *call, struct node *node)
+{
+    for (const struct walker *walker = node->walkers; walker; walker = walker->next)
+        refuse_overlap(&walker->call, call, node);
+    if (!node->relinker)
+        node->relinker = allocate(NULL, sizeof *node->relinker);
+    *node->relinker = *call;
+}
+
+static void note_walker(struct call *call, struct node *node)
+{
+    /* Each thread's latest walk is kept. A slot is free once its thread has made another call. */
+    struct walker *walker = node->walkers;
+    while (walker && walker->call.tid != call->tid && !has_returned(&walker->call))
+        walker = walker->next;
+    if (!walker) {
+        walker = allocate(NULL, sizeof *walker);
+        walker->next = node->walkers;
+        node->walkers = walker;
+    }
+    walker->call = *call;
+}
+
+static struct place look_at(struct call *call, struct node *node)
+{
+    refuse_overlap(node->relinker, call, node);
+    struct place place = {node, node->error, node->base};
+    if (!tree_is_clean(node))
+        place.error = tree_view(node, &place.status);
+    return place;
+}
+
+static bool is_deleted(const char *path)
+{
+    size_t length = strlen(path);
+    if (length < strlen(DELETED) || strcmp(path + length - strlen(DELETED), DELETED))
+        return false;
+    return faccessat(jail.view, path + 1, F_OK, AT_SYMLINK_NOFOLLOW) != 0;
+}
+
+static void read_link(struct node *node, char into[PATH_MAX])
+{
+    bool clean = tree_is_clean(node);
+    if (clean && node->target) {
+        strcpy(into, node->target);
+        return;
+    }
+    ssize_t length = readlinkat(jail.view, view_path(node), into, PATH_MAX - 1);
+    if (length < 0)
+        incomplete("%s changed during the run", node->path);
+    into[length] = '\0';
+    if (clean)
+        node->target = format("%s", into);
+}
+
+static void require_readable(const char *path)
+{
+    for (size_t i = 0; i < config.readable.count && !strstr(path, ".."); i++) {
+        if (!fnmatch(config.readable.at[i], path, 0)) {
+            report("kernel", path, "");
+            return;
+        }
+    }
+    barrier("the command read %s, which has no version", path);
+}
+
+/* The length of a leading "fd/3", "cwd", "exe" or "root" in `text`, or 0. */
+static size_t magic_link_length(const char *text)
+{
+    if (starts_with(text, "fd/") && isdigit((unsigned char)text[3])) {
+        size_t length = 3 + strspn(text + 3, "0123456789");
+        return length < 16 && (!text[length] || text[length] == '/') ? length : 0;
+    }
+    return within(text, "cwd") || within(text, "exe") ? 3 : within(text, "root") ? 4 : 0;
+}
+
+/* Handles "/proc/REST". If that leads back to a file, gives its path and what remains of REST. */
+static bool through_proc(struct call *call, char **rest, bool follow, char target[PATH_MAX])
+{
+    char *text = *rest, path[PATH_MAX + 16];
+    size_t owner = strcspn(text, "/");
+    bool own = within(text, "self") || within(text, "thread-self");
+    bool numbered = owner && strspn(text, "0123456789") == owner;
+    if (numbered) {
+        snprintf(path, sizeof path, "proc/%.*s", (int)(owner < 16 ? owner : 16), text);
+        if (atoi(text) == 1 || faccessat(jail.view, path, F_OK, 0))
+            barrier("the command looked at a process outside the sandbox");
+    }
+    char *inner = text + owner + strspn(text + owner, "/");
+    size_t length = own || numbered ? magic_link_length(inner) : 0;
+    if (!length) {
+        snprintf(path, sizeof path, own || numbered ? "/proc/self/%.4000s" : "/proc/%.4000s",
+                 own || numbered ? inner : text);
+        require_readable(path);
+        return false;
+    }
+    *rest = inner + length;
+    if (!follow && !**rest)
+        return false;
+    if (numbered)
+        barrier("the command followed a link of a process that it named by number");
+    snprintf(path, sizeof path, "%.*s", (int)length, inner);
+    if (!tracee_link(call, path, target) || *target != '/')
+        return false;
+    if (is_deleted(target) && **rest)
+        barrier("the command used a directory that was deleted");
+    return !is_deleted(target);
+}
+
+static struct place resolve(struct call *call, struct node *directory, const char *path,
+                            bool follow, int hops)
+{
+    char text[2 * PATH_MAX], target[PATH_MAX], joined[2 * PATH_MAX];
+    if (hops > SYMLINK_HOPS)
+        return nowhere;
+    strcpy(text, path);
+    struct place place = look_at(call, *text == '/' ? tree : directory);
+    for (char *rest = text;;) {
+        if (!*rest)
+            return place;
+        if (place.error || !S_ISDIR(place.status.stx_mode)) {
+            /* "new/" can be made by mkdir or rename. */
+            return place.error == ENOENT && !rest[strspn(rest, "/")] ? place : nowhere;
+        }
+        rest += strspn(rest, "/");
+        if (!*rest)
+            return place;
+        directory = place.node;
+        char name[NAME_MAX + 1];
+        size_t length = strcspn(rest, "/");
+        if (length > NAME_MAX)
+            barrier("the command used a name that is too long");
+        *(char *)mempcpy(name, rest, length) = '\0';
+        rest += length;
+
+        if (!strcmp(name, ".") || !strcmp(name, "..")) {
+            bool open_to_all = (place.status.stx_mode & 0111) == 0111;
+            if (!open_to_all && faccessat(jail.view, view_path(directory), X_OK, 0))
+                barrier("the command cannot search %s", directory->path);
+            place = look_at(call, name[1] && directory->parent ? directory->parent : directory);
+            continue;
+        }
+        if (directory == tree && !strcmp(name, "sys")) {
+            snprintf(joined, sizeof joined, "/sys%.4000s", rest);
+            require_readable(joined);
+            return in_kernel;
+        }
+        if (directory == tree && !strcmp(name, "proc")) {
+            rest += strspn(rest, "/");
+            const char *before = rest;
+            if (!through_proc(call, &rest, follow, target))
+                return rest == before ? in_kernel : nowhere;
+        } else {
+            struct node *node = tree_child(directory, name);
+            place = look_at(call, node);
+            if (node->root)
+                note_walker(call, node);
+            if (!IS(LNK, place) || (!follow && !*rest))
+                continue;
+            read_link(node, target);
+        }
+        if (snprintf(joined, sizeof joined, "%s%s", target, rest) >= (int)sizeof joined)
+            barrier("the command used a path that is too long");
+        return resolve(call, directory, joined, follow, hops + 1);
+    }
+}
+
+static bool path_of(struct call *call, int fd, char into[PATH_MAX])
+{
+    char name[24] = "cwd";
+    if (fd != AT_FDCWD)
+        snprintf(name, sizeof name, "fd/%d", fd);
+    return tracee_link(call, name, into) && *into == '/';
+}
+
+struct place walk_fd(struct call *call, int fd)
+{
+    char path[PATH_MAX];
+    if (!path_of(call, fd, path) || is_deleted(path) || within(path, "/proc") ||
+        within(path, "/sys"))
+        return nowhere;
+    return resolve(call, tree, path, false, 0);
+}
+
+struct place walk(struct call *call, int directory, const char *path, bool follow)
+{
+    if (*path == '/')
+        return resolve(call, tree, path, follow, 0);
+    char start[PATH_MAX], whole[2 * PATH_MAX];
+    if (!*path || !path_of(call, directory, start))
+        return nowhere;
+    if (is_deleted(start))
+        barrier("the command used a directory that was deleted");
+    snprintf(whole, sizeof whole, "%s/%s", start, path);
+    return resolve(call, tree, whole, follow, 0);
+}
+
+struct place walk_argument(struct call *call, int directory, uint64_t address, int at_flags)
+{
+    char path[PATH_MAX] = "";
+    if (address && !peek_string(call, address, path, sizeof path))
+        return nowhere;
+    if (!*path && at_flags & AT_EMPTY_PATH)
+        return walk_fd(call, directory);
+    return walk(call, directory, path, !(at_flags & AT_SYMLINK_NOFOLLOW));
+}

@@ -1,0 +1,262 @@
+"""A run's upper layers: seeding them with its ancestors' writes, and reading its own writes back.
+
+A child gets a copy of what its ancestors wrote, instead of their layers as lower ones. They can
+then be promoted or discarded at any moment, even while it runs.
+"""
+
+import filecmp
+import os
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from attrs import Factory, define, evolve, frozen
+
+from inorder._sandbox import versions
+from inorder._sandbox.files import ancestors_of, copy_attributes, copy_entry, parent_of, within
+from inorder._sandbox.layout import Mounts
+from inorder._sandbox.trace import Touch, Trace
+
+INHERITANCE_LIMIT = 256 << 20
+_UNTOUCHED = Touch(0)
+
+
+class LayerError(Exception):
+    """The layer holds something that cannot be vouched for."""
+
+
+@frozen
+class Write:
+    """One net change. `place` binds a name to a new file or a new, empty directory."""
+
+    action: Literal["remove", "place", "chmod", "stamp"]
+    path: str
+    source: str = ""
+    status: os.stat_result | None = None
+    mtime: int | None = None
+    fresh: bool = False
+    """Whether the mtime is a reading of the clock, which is renewed when the write lands."""
+
+    @property
+    def resource(self) -> str:
+        return ("times:" if self.action == "stamp" else "file:") + self.path
+
+    @property
+    def is_directory(self) -> bool:
+        return self.status is not None and stat.S_ISDIR(self.status.st_mode)
+
+
+def restamp(groups: Sequence[Sequence[Write]], stamps: Callable[[int], range]) -> list[Write]:
+    """Move fresh mtimes to the present, keeping their order, and that of the groups.
+
+    An old mtime would let make call a target up to date that was built since.
+    """
+    old = sorted({(i, w.mtime) for i, writes in enumerate(groups) for w in writes if w.fresh})
+    new = dict(zip(old, stamps(len(old)), strict=True)) if old else {}
+    return [
+        evolve(write, mtime=new[i, write.mtime]) if write.fresh else write
+        for i, writes in enumerate(groups)
+        for write in writes
+    ]
+
+
+@define
+class Layer:
+    folder: str
+    roots: list[str] = Factory(list)
+    mounts: Mounts = Factory(lambda: Mounts({}))
+    inherited: dict[str, Write] = Factory(dict)
+    """The latest inherited write to each path, stamps aside."""
+    opaque: set[str] = Factory(set)
+    stamped: dict[str, int | None] = Factory(dict)
+
+    def upper(self, index: int) -> str:
+        return f"{self.folder}/{index}"
+
+    def root_index(self, path: str) -> int | None:
+        indices = reversed(range(len(self.roots)))
+        return next((index for index in indices if within(path, self.roots[index])), None)
+
+    def locate(self, path: str) -> str:
+        index = self.root_index(path)
+        if index is None:
+            raise LayerError(f"an earlier candidate wrote {path}, outside this one's overlays")
+        return self.upper(index) + path[len(self.roots[index]) :]
+
+    def create(self) -> None:
+        os.mkdir(self.folder, 0o700)
+        for index, root in enumerate(self.roots):
+            os.mkdir(self.upper(index) + ".work", 0o700)
+            os.mkdir(self.upper(index), 0o700)
+            status = os.stat(root)
+            if os.geteuid() and (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid()):
+                os.chmod(self.upper(index), stat.S_IMODE(status.st_mode) | 0o700)
+            else:
+                copy_attributes(root, self.upper(index), status)
+
+    def seed(self, writes: Sequence[Write]) -> None:
+        """Apply the ancestors' writes, oldest first."""
+        for write in writes:
+            if write.action == "stamp":
+                if write.mtime is not None or write.path not in self.stamped:
+                    self.stamped[write.path] = write.mtime
+                continue
+            self.inherited[write.path] = write
+            if write.action == "place" and write.is_directory:
+                self.opaque.add(write.path)
+            elif write.action != "chmod":
+                self.opaque.discard(write.path)
+                self.stamped.pop(write.path, None)
+        if sum(w.status.st_size for w in self.inherited.values() if w.status) > INHERITANCE_LIMIT:
+            raise LayerError(f"earlier candidates wrote more than {INHERITANCE_LIMIT} bytes")
+        for path in sorted(self.inherited):
+            self._seed_entry(self.inherited[path])
+        for path, mtime in self.stamped.items():
+            self._seed_directory(path)
+            mtime = os.lstat(path).st_mtime_ns if mtime is None else mtime
+            os.utime(self.locate(path), ns=(mtime, mtime))
+
+    def _seed_directory(self, path: str) -> None:
+        if not os.path.lexists(self.locate(path)):
+            self._seed_directory(parent_of(path))
+            status = os.lstat(path)
+            if not stat.S_ISDIR(status.st_mode):
+                raise LayerError(f"{path} is no longer a directory")
+            copy_entry(path, self.locate(path), status)
+
+    def _seed_entry(self, write: Write) -> None:
+        target = self.locate(write.path)
+        if write.status is None:
+            hidden = any(
+                above in self.opaque or self.inherited[above].action != "chmod"
+                for above in ancestors_of(write.path)
+                if above in self.inherited
+            )
+            if not hidden:
+                self._seed_directory(parent_of(write.path))
+                os.mknod(target, stat.S_IFCHR, 0)  # a whiteout
+            return
+        self._seed_directory(parent_of(write.path))
+        copy_entry(write.source, target, write.status)
+        if write.path in self.opaque:
+            os.setxattr(target, "user.overlay.opaque", b"y")
+        if write.mtime is not None:
+            os.utime(target, ns=(write.status.st_atime_ns, write.mtime), follow_symlinks=False)
+
+    def entries(self) -> Iterator[tuple[str, str, os.stat_result]]:
+        """The path, place and status of all in the upper layers, a directory before its entries."""
+        for index, root in enumerate(self.roots):
+            pending = [(root, self.upper(index))]
+            while pending:
+                path, place = pending.pop()
+                status = os.lstat(place)
+                yield path, place, status
+                if stat.S_ISDIR(status.st_mode):
+                    pending += [(f"{path}/{name}", f"{place}/{name}") for name in os.listdir(place)]
+
+
+@define
+class Changes:
+    """The net effect of a finished run."""
+
+    layer: Layer
+    trace: Trace
+    workspace: str
+    fresh: range
+    """The mtimes that the clock gave during the run."""
+    writes: list[Write] = Factory(list)
+    """In promotion order: removals from the leaves up, then the rest from the top down."""
+    unpromotable: list[str] = Factory(list)
+    moved_inodes: list[str] = Factory(list)
+    """Files that a real run changes in place, where promotion gives the name a new inode."""
+    size: int = 0
+
+    def collect(self) -> None:
+        touched, before = self.trace.touched, self.trace.paths
+        placed, stamps = [], []
+        new_directories = set()  # whose entries may have come along in a rename
+        for path, source, status in self.layer.entries():
+            touch = touched.get(path, _UNTOUCHED)
+            self.size += status.st_blocks * 512
+            if stat.S_ISCHR(status.st_mode):
+                continue
+            if parent_of(path) in new_directories:
+                touch |= Touch.DIRTY | Touch.REPLACED
+            if stat.S_ISDIR(status.st_mode):
+                was_directory = versions.is_directory(before.get(path, versions.ABSENT))
+                if Touch.REPLACED in touch and (
+                    not was_directory or _is_opaque(source) or parent_of(path) in new_directories
+                ):
+                    new_directories.add(path)
+                if touch:
+                    placed += self._directory(path, source, status, touch)
+                    stamps.append(self._stamp(path, status, touch))
+            elif touch:
+                placed += self._file(path, source, status, touch)
+            elif path not in self.layer.inherited:
+                raise LayerError(f"{path} was written without a traced system call")
+        removed = [
+            Write("remove", path)
+            for path in sorted(touched, reverse=True)
+            if Touch.GONE in touched[path] and versions.exists(before[path])
+        ]
+        self.moved_inodes += [w.path for w in removed if Touch.IN_PLACE in touched[w.path]]
+        self.writes = [*removed, *placed]
+        self._check_access(touched)
+        changed = {each for write in self.writes for each in (write.path, parent_of(write.path))}
+        # A temporary file that came and went in a shared folder such as /tmp leaves no trace.
+        self.writes += [
+            write
+            for write in stamps
+            if write.path in changed
+            or within(write.path, self.workspace)
+            or Touch.TIMES_SET in touched.get(write.path, _UNTOUCHED)
+        ]
+
+    def _file(self, path: str, source: str, status: os.stat_result, touch: Touch) -> list[Write]:
+        if status.st_nlink > 1:
+            self.unpromotable.append(f"file:{path}: it has several hard links")
+        before = self.trace.paths.get(path, versions.ABSENT)
+        if Touch.IN_PLACE in touch:
+            merely_opened = (
+                not touch & (Touch.REPLACED | Touch.ATTRIBUTES)
+                and path not in self.layer.inherited
+                and status.st_mtime_ns == versions.mtime_of(before)
+                and filecmp.cmp(source, path, shallow=False)
+            )
+            if merely_opened:
+                return []
+            self.moved_inodes.append(path)
+        mtime = status.st_mtime_ns
+        return [Write("place", path, source, status, mtime, mtime in self.fresh)]
+
+    def _directory(self, path: str, source: str, s: os.stat_result, touch: Touch) -> list[Write]:
+        before = self.trace.paths.get(path, versions.ABSENT)
+        if not versions.is_directory(before):
+            if s.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+                self.unpromotable.append(f"file:{path}: its owner could not fill the directory")
+            return [Write("place", path, source, s)]
+        if Touch.DIRTY in touch and not before.startswith(f"{s.st_mode:o} {s.st_uid} {s.st_gid} "):
+            return [Write("chmod", path, source, s)]
+        return []
+
+    def _stamp(self, path: str, status: os.stat_result, touch: Touch) -> Write:
+        fresh = status.st_mtime_ns in self.fresh and bool(touch & ~(Touch.DIRTY | Touch.ATTRIBUTES))
+        is_new = not versions.is_directory(self.trace.paths.get(path, versions.ABSENT))
+        if fresh or is_new or Touch.TIMES_SET in touch:
+            return Write("stamp", path, mtime=status.st_mtime_ns, fresh=fresh)
+        return Write("stamp", path)
+
+    def _check_access(self, touched: Mapping[str, Touch]) -> None:
+        """Promotion does not replay a chmod that only opened a directory for a while."""
+        modes = {w.path: w.status.st_mode for w in self.writes if w.action == "chmod" and w.status}
+        for folder in {parent_of(write.path) for write in self.writes}:
+            before = self.trace.paths.get(folder, versions.ABSENT)
+            if Touch.DIRTY in touched.get(folder, _UNTOUCHED) and versions.is_directory(before):
+                mode = int(before.split()[0], 8) & modes.get(folder, stat.S_IRWXU)
+                if mode & stat.S_IRWXU != stat.S_IRWXU:
+                    self.unpromotable.append(f"file:{folder}: its owner cannot write to it")
+
+
+def _is_opaque(source: str) -> bool:
+    return "user.overlay.opaque" in os.listxattr(source)

@@ -1,0 +1,282 @@
+"""One sandboxed execution, and the thread that sees it through from set-up to clean-up."""
+
+import asyncio
+import contextlib
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Hashable, Iterator, Mapping
+from concurrent.futures import Future
+
+from attrs import evolve, frozen
+
+from inorder._sandbox import policy
+from inorder._sandbox.assess import Assessment, file_reads, listing_reads
+from inorder._sandbox.evidence import Limits, Read, Record
+from inorder._sandbox.files import remove_tree
+from inorder._sandbox.layer import Changes, Layer, LayerError, Write, restamp
+from inorder._sandbox.layout import LayoutError, Mounts, overlay_roots
+from inorder._sandbox.scratch import Session
+from inorder._sandbox.trace import Trace
+
+_PROTOCOL = "1"
+_BACKGROUND_NICENESS = 5
+_COPY_PATIENCE = 10.0
+
+
+@frozen
+class Setting:
+    """What all the runs of one sandbox share."""
+
+    workspace: str
+    helper: str
+    limits: Limits
+    session: Session
+
+
+@frozen
+class Request:
+    command: str
+    cwd: str
+    env: Mapping[str, str]
+    umask: int
+    background: bool
+
+
+class Run:
+    def __init__(
+        self, setting: Setting, request: Request, name: Hashable, parent: "Run | None", folder: str
+    ) -> None:
+        self.name = name
+        self.future: Future[Record] = Future()
+        self.future.set_running_or_notify_cancel()  # so that a cancelled waiter cannot cancel it
+        self.layer = Layer(folder)
+        self.writes: list[Write] = []
+        self.installed: Mapping[str, str] | None = None
+        """What promotion installed, once it has been promoted."""
+        lineage = [*parent.ancestors, parent] if parent else []
+        self.ancestors: list[Run] = [run for run in lineage if run.installed is None]
+        self._setting, self._request = setting, request
+        self._started = time.monotonic()
+        self._sources: dict[str, Hashable] = {}
+        self._lock = threading.Lock()
+        self._report: int | None = None
+        self._control: int | None = None
+        self._killed = False
+        self._helper: subprocess.Popen[bytes] | None = None
+        self._discarded = threading.Event()
+        self._copied = threading.Event()
+        self._copiers: list[threading.Event] = []
+        self._orphaned = any(run.discarded for run in self.ancestors)
+        for run in self.ancestors:
+            run._copiers.append(self._copied)
+        self.thread = threading.Thread(target=self._live, name="inorder-run", daemon=True)
+
+    async def finished(self) -> Record:
+        return await asyncio.wrap_future(self.future)
+
+    @property
+    def record(self) -> Record:
+        """Blocks until the run has finished."""
+        return self.future.result()
+
+    @property
+    def discarded(self) -> bool:
+        return self._discarded.is_set()
+
+    @property
+    def timed(self) -> bool:
+        """Whether what it has done so far makes it depend on the clock."""
+        if self.future.done():
+            return self.record.clock != "exact"
+        trace, request = self._trace_so_far(), self._request
+        verdict = policy.judge(
+            request.command, request.env, trace.tagged("program"), trace.subjects("kernel")
+        )
+        return verdict.clock != "exact"
+
+    def reads_so_far(self) -> tuple[Read, ...]:
+        """While it runs, these lag by some tens of milliseconds, and are not all its reads."""
+        if self.future.done():
+            return self.record.reads
+        trace = self._trace_so_far()
+        if not trace.paths:
+            return ()
+        return (*file_reads(trace, self._sources), *listing_reads(trace, self.layer))
+
+    def kill(self) -> None:
+        with self._lock:
+            self._killed = True
+            if self._control is not None:
+                os.eventfd_write(self._control, 1)
+
+    def discard(self) -> None:
+        self.kill()
+        self._discarded.set()
+
+    def await_copiers(self) -> None:
+        """Wait until no descendant is still copying this run's writes."""
+        while self._copiers:
+            self._copiers.pop().wait(_COPY_PATIENCE)
+
+    def _trace_so_far(self) -> Trace:
+        with self._lock:
+            return Trace.parse(b"" if self._report is None else _contents(self._report))
+
+    def _live(self) -> None:
+        record = Record(self._started)
+        try:
+            record = self._execute(record)
+        except (LayoutError, LayerError) as error:
+            record = evolve(record, incomplete=str(error))
+        except Exception as error:  # whatever went wrong, it costs only this candidate
+            record = evolve(record, cut_short=f"the sandbox failed: {error!r}")
+        finally:
+            self._copied.set()
+            self.future.set_result(evolve(record, duration=time.monotonic() - self._started))
+        if self._helper:
+            self._helper.wait()
+        if not record.reasons:
+            self._discarded.wait()
+            self.await_copiers()
+        remove_tree(self.layer.folder)
+
+    def _execute(self, record: Record) -> Record:
+        setting, request = self._setting, self._request
+        if never := policy.never_reusable(request.command):
+            return evolve(record, barriers=(never,), clock="never")
+        if self._orphaned or any(run.record.reasons for run in self.ancestors):
+            return evolve(record, barriers=("the candidate before it cannot be reused",))
+        began = setting.session.stamps(1).start
+        self._prepare_layer()
+        with _memory_file("stdout") as out, _memory_file("stderr") as err:
+            trace = self._trace(out, err)
+            if not trace.tagged("exit"):
+                return _stopped(record, trace)
+            [(code, microseconds)] = trace.tagged("exit")
+            record = evolve(
+                record,
+                stdout=_contents(out),
+                stderr=_contents(err),
+                exit_code=int(code),
+                cpu=int(microseconds) / 1e6,
+            )
+        changes = Changes(self.layer, trace, setting.workspace, range(began, time.time_ns() + 1))
+        changes.collect()
+        if changes.size > setting.limits.disk:
+            reason = f"the files written passed their limit of {setting.limits.disk} bytes"
+            return evolve(record, cut_short=reason)
+        self.writes = changes.writes
+        return Assessment(request.command, request.env, changes, self._sources).complete(record)
+
+    def _prepare_layer(self) -> None:
+        self.layer.mounts = mounts = Mounts.read()
+        self.layer.roots = overlay_roots(self._setting.workspace, self._request.env, mounts)
+        self.layer.create()
+        self._sources = {w.resource: run.name for run in self.ancestors for w in run.writes}
+        stamps = self._setting.session.stamps
+        self.layer.seed(restamp([run.writes for run in self.ancestors], stamps))
+        self._copied.set()
+
+    def _trace(self, out: int, err: int) -> Trace:
+        with _memory_file("config") as config, self._channels() as (report, control):
+            with open(config, "wb", closefd=False) as stream:
+                stream.write(self._configuration(out=out, err=err, control=control))
+                stream.seek(0)
+            self._helper = subprocess.Popen(
+                [self._setting.helper],
+                stdin=config,
+                stdout=report,
+                stderr=subprocess.PIPE,
+                pass_fds=(out, err, control),
+                cwd="/",
+                env={},
+                start_new_session=True,
+            )
+            assert self._helper.stderr
+            with self._helper.stderr as stream:
+                complaint = stream.read().decode(errors="replace").strip()
+            trace = Trace.parse(_contents(report))
+        if complaint or not trace.tagged("end"):
+            return Trace(notes={"failed": [(f"the helper died: {complaint or 'killed'}", "")]})
+        return trace
+
+    @contextlib.contextmanager
+    def _channels(self) -> Iterator[tuple[int, int]]:
+        with _memory_file("report") as report:
+            with self._lock:
+                self._report = report
+                self._control = control = os.eventfd(int(self._killed))
+            try:
+                yield report, control
+            finally:
+                with self._lock:
+                    self._report = self._control = None
+                os.close(control)
+
+    def _configuration(self, **descriptors: int) -> bytes:
+        setting, request, layer = self._setting, self._request, self.layer
+        limits = setting.limits
+        single = {
+            **descriptors,
+            "command": request.command,
+            "cwd": request.cwd,
+            "umask": request.umask,
+            "nice": _BACKGROUND_NICENESS if request.background else 0,
+            "workspace": setting.workspace,
+            "scratch": setting.session.store,
+            "fine_device": setting.session.fine_device,
+            "milliseconds": int(limits.seconds * 1000),
+            "memory": limits.memory,
+            "output": limits.output,
+            "disk": limits.disk,
+            "processes": limits.processes,
+            "paths": limits.paths,
+        }
+        repeated = {
+            "env": [f"{name}={value}" for name, value in request.env.items()],
+            "programs": policy.PROGRAMS,
+            "readable": policy.READABLE,
+            "inherited": [
+                *(("o" if path in layer.opaque else "e") + path for path in layer.inherited),
+                *("t" + path for path in layer.stamped),
+            ],
+        }
+        fields = [_PROTOCOL]
+        for key, value in single.items():
+            fields += key, str(value)
+        for key, values in repeated.items():
+            for value in values:
+                fields += key, value
+        for index, root in enumerate(layer.roots):
+            fields += "root", root, layer.upper(index), layer.upper(index) + ".work"
+        text = "\0".join([*fields, ""])
+        if text.count("\0") != len(fields):
+            raise LayerError("the command, its directory or its environment holds a NUL")
+        return os.fsencode(text)
+
+
+def _stopped(record: Record, trace: Trace) -> Record:
+    if barriers := trace.subjects("barrier"):
+        timely = "whose purpose is the time" in barriers[0]
+        return evolve(record, barriers=tuple(barriers), clock="never" if timely else "timed")
+    if gaps := trace.subjects("incomplete"):
+        return evolve(record, incomplete=gaps[0])
+    return evolve(record, cut_short=[*trace.subjects("cut"), *trace.subjects("failed")][0])
+
+
+@contextlib.contextmanager
+def _memory_file(name: str) -> Iterator[int]:
+    fd = os.memfd_create(f"inorder-{name}")
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def _contents(fd: int) -> bytes:
+    size, pieces = os.fstat(fd).st_size, list[bytes]()
+    while (done := sum(map(len, pieces))) < size:
+        pieces.append(os.pread(fd, size - done, done))
+    return b"".join(pieces)
