@@ -1,1 +1,79 @@
-"""Run an agent's tool calls early and side by side, with serial results."""
+"""Run an agent's tool calls early and out of order, with the results of a serial run."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from inorder._drafting.combined import CombinedDrafter as CombinedDrafter
+    from inorder._drafting.history import HistoryDrafter as HistoryDrafter
+    from inorder._drafting.interface import Draft as Draft
+    from inorder._drafting.interface import Drafter as Drafter
+    from inorder._drafting.interface import Step as Step
+    from inorder._drafting.model import ModelDrafter as ModelDrafter
+    from inorder._drafting.scheduler import Budget as Budget
+    from inorder._drafting.streamed import StreamedCalls as StreamedCalls
+    from inorder._executor.executor import Executor as Executor
+    from inorder._executor.http import Http as Http
+    from inorder._executor.results import CommandResult as CommandResult
+    from inorder._executor.results import Output as Output
+    from inorder._executor.results import Recovery as Recovery
+    from inorder._executor.rules import Service as Service
+    from inorder._executor.shell import Shell as Shell
+    from inorder._executor.ticket import Ticket as Ticket
+    from inorder._sandbox.evidence import Limits as Limits
+    from inorder_core import Call as Call
+    from inorder_core import Caveat as Caveat
+    from inorder_core import Context as Context
+    from inorder_core import Effect as Effect
+    from inorder_core import MemoryStore as MemoryStore
+    from inorder_core import NotCommitted as NotCommitted
+    from inorder_core import Outcome as Outcome
+    from inorder_core import Outside as Outside
+    from inorder_core import Result as Result
+    from inorder_core import Store as Store
+    from inorder_core import Tool as Tool
+    from inorder_core import UnknownTool as UnknownTool
+
+# Each name is imported when it is first used, so that the command line starts quickly.
+_EXPORTS = {
+    "inorder._drafting.combined": ["CombinedDrafter"],
+    "inorder._drafting.history": ["HistoryDrafter"],
+    "inorder._drafting.interface": ["Draft", "Drafter", "Step"],
+    "inorder._drafting.model": ["ModelDrafter"],
+    "inorder._drafting.scheduler": ["Budget"],
+    "inorder._drafting.streamed": ["StreamedCalls"],
+    "inorder._executor.executor": ["Executor"],
+    "inorder._executor.http": ["Http"],
+    "inorder._executor.results": ["CommandResult", "Output", "Recovery"],
+    "inorder._executor.rules": ["Service"],
+    "inorder._executor.shell": ["Shell"],
+    "inorder._executor.ticket": ["Ticket"],
+    "inorder._sandbox.evidence": ["Limits"],
+    "inorder_core": [
+        "Call",
+        "Caveat",
+        "Context",
+        "Effect",
+        "MemoryStore",
+        "NotCommitted",
+        "Outcome",
+        "Outside",
+        "Result",
+        "Store",
+        "Tool",
+        "UnknownTool",
+    ],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'inorder' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_MODULES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,323 @@
+"""Calls to the tool that runs commands."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import marshal
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import PurePath
+
+from inorder._executor import reasons
+from inorder._executor.invocation import post
+from inorder._executor.processes import Process, Processes, Setting
+from inorder._executor.results import SALT, Output, output_token
+from inorder._executor.rules import Rules
+from inorder._executor.work import Early, Ending, RealRun, Reporter, Work
+from inorder._sandbox import Run, Sandbox, evidence
+from inorder_core import Call, Caveat, Effect
+from inorder_core._machine.commands import Cause, Squash
+from inorder_core._machine.state import NONE, Action, Kind, Read, Record
+from inorder_core._world import World
+
+logger = logging.getLogger("inorder")
+
+_ARGUMENTS = frozenset({"command", "cwd", "env", "timeout"})
+_TRACED = frozenset({Effect.READ, Effect.BUFFERED})
+_BARRED = frozenset({Effect.IRREVERSIBLE})
+_LABEL_LENGTH = 200
+
+TIME_LIMIT = Read("the time limit", "kept")
+"""A timeout is a dependency and no part of the action, so that a draft need not guess it."""
+
+
+class Workspace:
+    """What the commands of one executor share."""
+
+    def __init__(
+        self,
+        path: str,
+        world: World,
+        rules: Rules,
+        lease: int,
+        limits: evidence.Limits,
+        fsync: bool,
+    ) -> None:
+        self.path, self.world, self.rules, self.lease = path, world, rules, lease
+        self.box = Sandbox(path, limits=limits, fsync=fsync)
+        self.processes = Processes()
+        self._noticed = False
+
+    def prepare(self, call: Call) -> Work:
+        return CommandWork(call, self)
+
+    def unavailable(self) -> str | None:
+        why = self.box.unavailable
+        if why and not self._noticed:
+            self._noticed = True
+            logger.warning("inorder: commands will run serially. %s", why)
+        return why
+
+    def note_intent(self, description: str) -> Callable[[], None]:
+        token = self.box.begin_real(description)
+        return lambda: self.box.end_real(token)
+
+    def warm(self) -> None:
+        self.processes.warm(Setting.capture(self.path, {}))
+
+    def close(self) -> None:
+        self.processes.close()
+        self.box.close()
+
+
+def _text(what: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be a string, not {type(value).__name__}")
+    if "\0" in value:
+        raise ValueError(f"{what} holds a NUL character, which no process can be given")
+    try:
+        os.fsencode(value)
+    except UnicodeError as error:
+        raise ValueError(f"{what} cannot be given to a process: {error}") from None
+    return str.__str__(value)
+
+
+def _variables(env: object) -> dict[str, str]:
+    if not isinstance(env, Mapping):
+        raise TypeError(f"env must map names to values, and not be a {type(env).__name__}")
+    for name in env:
+        if "=" in _text("a name in env", name) or not name:
+            raise ValueError(f"{name!r} cannot name an environment variable")
+    return {name: _text(f"env[{name!r}]", value) for name, value in env.items()}
+
+
+def _seconds(timeout: object) -> float:
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float):
+        raise TypeError(f"timeout must be a number of seconds, not {type(timeout).__name__}")
+    if not timeout > 0:
+        raise ValueError(f"timeout must be above 0 seconds, or None for no limit, not {timeout}")
+    return timeout
+
+
+class CommandWork(Work):
+    is_process = True
+
+    def __init__(self, call: Call, space: Workspace) -> None:
+        if unknown := call.args.keys() - _ARGUMENTS:
+            known = ", ".join(sorted(_ARGUMENTS))
+            raise TypeError(f"a command takes {known}, and not {min(map(str, unknown))!r}")
+        cwd, env, timeout = (call.args.get(name) for name in ("cwd", "env", "timeout"))
+        self.space = space
+        self.command = _text("the command", call.args.get("command"))
+        self.timeout = math.inf if timeout is None else _seconds(timeout)
+        self._extra = {} if env is None else _variables(env)
+        folder = space.path
+        if cwd is not None:
+            cwd = os.fspath(cwd) if isinstance(cwd, os.PathLike) else cwd
+            folder = str(PurePath(folder, _text("cwd", cwd)))
+        self.setting = Setting.capture(folder, self._extra)
+        needs, makes = space.rules.operands(self.command)
+        effects = _BARRED if makes or space.rules.forbids(self.command) else _TRACED
+        action = Action(self._key(), effects, space.lease, needs, makes)
+        super().__init__(call, action, self.command[:_LABEL_LENGTH])
+
+    def _key(self) -> str:
+        s = self.setting
+        # Version 2 of the format does not show which objects are shared.
+        parts = marshal.dumps((self.command, s.cwd, s.env, s.umask, s.inherited), 2)
+        return hashlib.blake2b(parts, digest_size=16, key=SALT).hexdigest()
+
+    def refresh(self) -> str | None:
+        issued, self.setting = self.setting, Setting.capture(self.setting.cwd, self._extra)
+        if part := issued.difference(self.setting):
+            return f"action check: its {part} changed after it was issued"
+        return None
+
+    def difference(self, other: Work) -> str | None:
+        if not isinstance(other, CommandWork) or other.command != self.command:
+            return None
+        part = self.setting.difference(other.setting)
+        return part and f"action check: it ran early with a different {part}"
+
+    def journal(self) -> Callable[[], None]:
+        return self.space.note_intent(f"the command {self.label!r}")
+
+    def run(self, intend: Callable[[], bool], done: Callable[[Ending], None]) -> RealRun:
+        return _RealCommand(self, done)
+
+    def barrier(self) -> str | None:
+        if self.action.makes:
+            return f"effect check: it restarts {', '.join(sorted(self.action.makes))}"
+        if pattern := self.space.rules.forbids(self.command):
+            return f"effect check: it matches `{pattern}`, which is never run early"
+        if why := self.space.unavailable():
+            return f"record check: there is no sandbox here. {why}"
+        why = self.space.box.never_reusable(self.command)
+        return why and f"effect check: {why}"
+
+    def early(self) -> Early:
+        return CommandEarly(self)
+
+
+class _RealCommand:
+    interruptible = True
+
+    def __init__(self, work: CommandWork, done: Callable[[Ending], None]) -> None:
+        loop = asyncio.get_running_loop()
+        self._work, self._done = work, done
+        self._started = time.monotonic()
+        self._process: Process | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        try:
+            self._process = work.space.processes.start(work.command, work.setting, self._ended)
+        except OSError as error:
+            loop.call_soon(self._ended, error, 0.0)
+            return
+        if work.timeout < math.inf:
+            self._timer = loop.call_later(work.timeout, self._time_out, self._process)
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+
+    def _time_out(self, process: Process) -> None:
+        process.kill(timed_out=True)
+
+    def _ended(self, result: Output | OSError, cpu: float) -> None:
+        self._process = None
+        if self._timer is not None:
+            self._timer.cancel()
+        seconds = time.monotonic() - self._started
+        if isinstance(result, OSError):
+            self._done(Ending(None, result, "failed", seconds, cut_short=str(result)))
+            return
+        overrun = f"it timed out after {self._work.timeout:g} s" if result.timed_out else ""
+        self._done(Ending(result, None, output_token(result), seconds, cpu, overrun))
+
+
+class CommandEarly(Early):
+    """A command in the sandbox."""
+
+    work: CommandWork
+
+    def __init__(self, work: CommandWork) -> None:
+        super().__init__(work)
+        self._box = work.space.box
+        self._run: Run | None = None
+        self._loaded: tuple[Read, ...] = ()
+        self._timed = False
+        self._lock = contextlib.ExitStack()
+
+    def launch(self, below: Sequence[Early], reporter: Reporter) -> None:
+        work, loop = self.work, asyncio.get_running_loop()
+        if Setting.capture(work.setting.cwd, {}).inherited != work.setting.inherited:
+            raise RuntimeError("this process's limits or identity changed")
+        self._loaded = tuple(
+            Read(name, work.space.world.loaded_version(name), kind=Kind.LOADED)
+            for name in sorted(work.action.needs)
+        )
+        parents = [early._run for early in below if isinstance(early, CommandEarly)]
+        self._run = self._box.launch(
+            work.command,
+            cwd=work.setting.cwd,
+            env={os.fsdecode(name): os.fsdecode(value) for name, value in work.setting.env.items()},
+            umask=work.setting.umask,
+            name=self.id,
+            parent=parents[-1] if parents else None,
+            background=self.call == NONE,
+        )
+        self._run.future.add_done_callback(
+            lambda future: post(loop, self._ended, future.result(), reporter)
+        )
+
+    def _ended(self, found: evidence.Record, reporter: Reporter) -> None:
+        if self._run is None:
+            return
+        output = Output(found.stdout, found.stderr, found.exit_code)
+        self.ending = Ending(output, None, output_token(output), found.duration, found.cpu)
+        self.memory = len(found.stdout) + len(found.stderr)
+        self.flaw = reasons.flaw(found, self.work.space.path)
+        self._timed = found.clock != "exact"
+        if self._timed:
+            reporter.escalated(self, Effect.TIMED, "the clock")
+        if found.barriers:
+            reporter.escalated(self, Effect.IRREVERSIBLE, found.barriers[0])
+        reads = (Read(r.resource, r.version, _identifier(r.source)) for r in found.reads)
+        self.record = Record(
+            self.ending.token,
+            (TIME_LIMIT, *self._loaded, *reads),
+            found.writes,
+            found.unpromotable,
+            complete=found.incomplete is None,
+            ended=found.cut_short is None,
+            started=self.started or 0,
+        )
+        reporter.finished(self)
+
+    def release(self) -> None:
+        self._lock.close()
+        if self._run is not None:
+            self._run.discard()
+            self._run = None
+
+    def probe(self, head: Work, reporter: Reporter) -> None:
+        assert self._run is not None
+        # The lock is held until the promotion ends or the candidate is squashed.
+        if not self._lock.enter_context(self._box.exclusive()):
+            reporter.discard(self, "dependency check: another executor holds the workspace")
+            return
+        validation = self._box.validate(self._run)
+        if validation.by_value:
+            self.caveats = frozenset({Caveat.BY_VALUE})
+        limit = TIME_LIMIT.version if self.ending.seconds <= head.timeout else "exceeded"
+        loaded = (self.work.space.world.loaded_version(read.resource) for read in self._loaded)
+        reporter.probed(self, (limit, *loaded, *validation.versions))
+
+    def promote(self) -> Iterator[tuple[str, ...] | None]:
+        assert self._run is not None
+        assert self.record is not None
+        promotion = self._box.promote(self._run)
+        if promotion.refused is not None:
+            self.flaw = f"effect check: {reasons.local(promotion.refused, self.work.space.path)}"
+            yield None
+            return
+        writes, installed = self.record.writes, promotion.installed
+        if installed and writes[0] not in installed:
+            # The core would take a first clash to mean that nothing landed, and run the call again.
+            raise RuntimeError(f"a promotion went on after its first write, {writes[0]!r}, failed")
+        landed: list[str] = []
+        for resource in writes:
+            if resource in installed:
+                landed.append(installed[resource])
+                continue
+            if landed:
+                yield tuple(landed)
+                landed.clear()
+            yield None
+        if landed:
+            yield tuple(landed)
+
+    def is_timed(self) -> bool:
+        return self._timed or (self._run is not None and self._run.timed)
+
+    def staleness(self) -> str | None:
+        resource = None if self._run is None else self._box.stale(self._run)
+        return resource and reasons.changed(resource, None, self.work.space.path)
+
+    def explain(self, squash: Squash) -> str:
+        if self.flaw or squash.cause is not Cause.DEPENDENCY or self.record is None:
+            return super().explain(squash)
+        if squash.resource == TIME_LIMIT.resource:
+            return "dependency check: the early run took longer than this call's timeout"
+        read = next((r for r in self.record.reads if r.resource == squash.resource), None)
+        if read is None or read.kind is Kind.LOADED:
+            return super().explain(squash)
+        return reasons.changed(squash.resource, read, self.work.space.path)
+
+
+def _identifier(source: object) -> int:
+    assert source is None or isinstance(source, int)
+    return source or NONE

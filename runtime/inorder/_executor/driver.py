@@ -1,0 +1,421 @@
+"""Sends events to the core and carries out its commands. It decides nothing about committing."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import assert_never
+
+import attrs
+
+from inorder._drafting.memory import Recent
+from inorder._executor.ticket import Ticket
+from inorder._executor.work import Early, Ending, Work
+from inorder_core import Effect, Outcome, Result
+from inorder_core._controller import Controller
+from inorder_core._log import codec
+from inorder_core._machine import commands as cmd
+from inorder_core._machine import events as ev
+from inorder_core._machine.legality import ready
+from inorder_core._machine.state import NONE, Action, Chooser, Phase, State
+from inorder_core._machine.step import step
+from inorder_core._result import NO_CANDIDATE, REUSED
+from inorder_core._world import NANOSECONDS, World
+
+logger = logging.getLogger("inorder")
+
+_REMEMBERED = 512
+_WATCH_SECONDS = 0.05
+_UNRUN = {
+    Outcome.DENIED: "it was denied",
+    Outcome.CANCELLED: "it was cancelled",
+    Outcome.DROPPED: "the agent did not choose it, and that choice did not hold",
+}
+
+
+class Listener:
+    """Hears what happens. Whatever it sends is obeyed after it returns."""
+
+    def issued(self, ticket: Ticket) -> None: ...
+    def started(self, ticket: Ticket) -> None: ...
+    def answered(self, ticket: Ticket, result: Result, reused: Early | None) -> None: ...
+    def finished(self, early: Early) -> None: ...
+    def squashed(self, early: Early, cause: cmd.Cause, reason: str) -> None: ...
+
+    def failed(self) -> None: ...
+
+    def quiet(self) -> None:
+        """Every command so far has been carried out."""
+
+
+class Driver:
+    def __init__(self, controller: Controller, world: World, patience: float) -> None:
+        self.controller = controller
+        self.stamp = world.stamp
+        self._world = world
+        self.listeners: list[Listener] = []
+        self.tickets: dict[int, Ticket] = {}
+        self.candidates: dict[int, Early] = {}
+        self.reasons: Recent[str, str] = Recent(_REMEMBERED)
+        """By action, why its latest candidate came to nothing."""
+        self.failure: Exception | None = None
+        self._patience = patience
+        self._durations: Recent[str, float] = Recent(_REMEMBERED)
+        self._commands: deque[cmd.Command] = deque()
+        self._busy = self._paused = self._warned = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._clear: Callable[[], None] | None = None
+        self._promotable = True
+
+    @property
+    def state(self) -> State:
+        return self.controller.state
+
+    def send(self, event: ev.Event) -> None:
+        self._commands.extend(self.controller.send(event))
+        self._drain()
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """Send several events before any command is carried out."""
+        busy, self._busy = self._busy, True
+        try:
+            yield
+        finally:
+            self._busy = busy
+            self._drain()
+
+    def _drain(self) -> None:
+        if self._busy or self.failure is not None:
+            return
+        self._busy = True
+        try:
+            while True:
+                while self._commands:
+                    self._obey(self._commands.popleft())
+                if ready(self.state) and not self._paused:
+                    self._begin(self.tickets[self.state.buffer[0].id])
+                    continue
+                for listener in self.listeners:
+                    listener.quiet()
+                if not self._commands:
+                    break
+        except Exception as error:
+            failure = RuntimeError(f"the executor has stopped after an internal error: {error!r}")
+            failure.__cause__ = error
+            self.fail(failure)
+        finally:
+            self._busy = False
+
+    def fail(self, failure: Exception) -> None:
+        """Carry out no further command, and leave nobody waiting."""
+        self.failure = failure
+        self._disarm()
+        for listener in self.listeners:
+            listener.failed()
+        for ticket in self.tickets.values():
+            if ticket._run is not None:
+                ticket._run.stop()
+            if not ticket.done():
+                ticket._answer.set_exception(self.failure)
+
+    def _obey(self, command: cmd.Command) -> None:
+        match command:
+            case cmd.Run(call):
+                self._run(self.tickets[call])
+            case cmd.Journal(call, candidate):
+                self._journal(self.tickets[call], candidate)
+            case cmd.Answer():
+                self._answer(command)
+            case cmd.Clear():
+                clear, self._clear = self._clear, None
+                with contextlib.suppress(OSError):  # At worst the call is reported as unknown.
+                    if clear is not None:
+                        clear()
+            case cmd.Launch(candidate, basis):
+                self._launch(self.candidates[candidate], basis)
+            case cmd.Squash():
+                self._squash(command)
+            case cmd.Await(candidate):
+                self._await(self.candidates[candidate])
+            case cmd.Probe(candidate):
+                self._probe(self.candidates[candidate])
+            case cmd.Promote(candidate):
+                self._promote(self.candidates[candidate])
+            case cmd.Stop(call):
+                self._stop(self.tickets[call])
+            case _:
+                assert_never(command)
+
+    # Calls
+
+    def enable(self, modes: frozenset[Chooser]) -> None:
+        """The modes are part of the initial state, so a change starts a new run in the log."""
+        state = self.state
+        if modes <= state.modes:
+            return
+        if state.buffer:
+            raise RuntimeError("a mode can be switched on only while no call is unanswered")
+        for early in list(self.candidates.values()):
+            self.discard(early, "its candidate was drafted before a mode was switched on")
+        self.controller.state = attrs.evolve(self.state, modes=state.modes | modes)
+        if self.controller.log is not None:
+            header = {"format": codec.FORMAT, "version": codec.VERSION}
+            self.controller.log._write(header | {"modes": sorted(self.state.modes)})
+
+    def check_choosers(self, choosers: Sequence[Chooser]) -> None:
+        """Raise IllegalEvent now, if it would be raised half way through issuing such calls."""
+        if any(chooser is not Chooser.AGENT for chooser in choosers):
+            state = self.state
+            for call, chooser in enumerate(choosers, state.last_call + 1):
+                state, _ = step(state, ev.Issue(call, Action("", frozenset()), True, chooser))
+
+    def issue(self, work: Work, held: bool, chooser: Chooser, expects: str) -> Ticket:
+        ticket = Ticket(self.state.last_call + 1, work, self.stamp(), self.cancel)
+        event = ev.Issue(ticket.id, work.action, held, chooser, expects)
+        self._commands.extend(self.controller.send(event))
+        self.tickets[ticket.id] = ticket
+        ticket._waited = len(self.state.buffer) > 1 or held or self._paused
+        for listener in self.listeners:
+            listener.issued(ticket)
+        self._drain()
+        return ticket
+
+    def cancel(self, ticket: Ticket) -> None:
+        if self.state.entry(ticket.id) is None:
+            return
+        if not self._paused:
+            # A turn's tasks are cancelled together but hear of it one by one. The next call must
+            # not start in between.
+            self._paused = True
+            asyncio.get_running_loop().call_soon(self._resume)
+        self.send(ev.Cancel(ticket.id))
+
+    def _resume(self) -> None:
+        self._paused = False
+        self._drain()
+
+    def _begin(self, ticket: Ticket) -> None:
+        if ticket._waited and (change := ticket._work.refresh()):
+            for early in list(self.candidates.values()):
+                if early.work.action == ticket._work.action:
+                    self.discard(early, change)
+        ticket._began = self.stamp()
+        self.send(ev.Begin(ticket.id, ticket._began))
+
+    def _journal(self, ticket: Ticket, candidate: int) -> None:
+        self._promotable = True
+        if candidate != NONE:
+            try:
+                self._clear = self.candidates[candidate].journal()
+            except Exception as error:
+                self._promotable = False
+                why = f"effect check: its writes could not be journalled ({type(error).__name__})"
+                self.candidates[candidate].flaw = why
+            return
+        try:
+            self._clear = ticket._work.journal()
+        except OSError as error:
+            # Refusing to run would leave an agent with a full disk no way to free it.
+            if not self._warned:
+                self._warned = True
+                logger.warning(
+                    "inorder: the journal cannot be written (%s). Calls go on, but one that is "
+                    "interrupted by a crash will not be reported.",
+                    error,
+                )
+
+    def _run(self, ticket: Ticket) -> None:
+        self._disarm()
+        ticket._started = self.stamp()
+        intend = functools.partial(self._intend, ticket)
+        ticket._run = ticket._work.run(intend, functools.partial(self._ran, ticket))
+        for listener in self.listeners:
+            listener.started(ticket)
+
+    def _is_running(self, ticket: Ticket) -> bool:
+        return self.state.head.phase is Phase.RUNNING and self.state.buffer[0].id == ticket.id
+
+    def _intend(self, ticket: Ticket) -> bool:
+        if not self._is_running(ticket):
+            return False
+        self.send(ev.Intend(ticket.id))
+        return not ticket._stopping
+
+    def _stop(self, ticket: Ticket) -> None:
+        if ticket._stopping or ticket._run is None:
+            return
+        ticket._stopping = True
+        ticket._run.stop()
+        if not self.state.head.journalled:
+            # It has changed nothing and now never can, so a thread that hangs holds nobody up.
+            asyncio.get_running_loop().call_soon(self._ran, ticket, Ending())
+
+    def _ran(self, ticket: Ticket, ending: Ending) -> None:
+        if not self._is_running(ticket):
+            return
+        ticket._ending, ticket._run = ending, None
+        with self.together():
+            if ending.cut_short:
+                ticket._reason = ending.cut_short
+                self.send(ev.Cancel(ticket.id))
+            self.send(ev.Ran(ticket.id, ending.token))
+
+    def _answer(self, answer: cmd.Answer) -> None:
+        self._disarm()
+        ticket = self.tickets.pop(answer.call)
+        key, caveats = ticket._work.action.key, answer.caveats
+        remembered = self.reasons.pop(key, "")
+        reused = self.candidates.pop(answer.candidate, None)
+        if reused is not None:
+            reused.release()
+            ticket._ending, reason, caveats = reused.ending, REUSED, caveats | reused.caveats
+        elif answer.outcome in _UNRUN:
+            reason = ticket._reason or _UNRUN[answer.outcome]
+            if answer.outcome is Outcome.DROPPED and remembered:
+                reason = f"{reason} ({remembered})"
+        else:
+            reason = remembered or self._why_no_candidate(ticket._work)
+        ending = ticket._ending or Ending()
+        if ticket._ending is not None:
+            self._world.remade(ticket._work.action.makes)
+        if answer.outcome is Outcome.COMMITTED:
+            self._durations.put(key, ending.seconds)
+        stopped = ticket._stopping and not isinstance(ending.error, Exception)
+        result = Result(
+            ticket.call,
+            answer.outcome,
+            ending.value,
+            None if stopped else ending.error,
+            reused is not None,
+            reason,
+            caveats,
+            answer.conflicts,
+        )
+        if answer.outcome is Outcome.COMMITTED:
+            ticket.observation = answer.observation
+        ticket._answer.set_result(result)
+        for listener in self.listeners:
+            listener.answered(ticket, result, reused)
+
+    def _why_no_candidate(self, work: Work) -> str:
+        if Effect.IRREVERSIBLE in work.action.effects and (barrier := work.barrier()):
+            return barrier
+        differences = (work.difference(early.work) for early in self.candidates.values())
+        return next(filter(None, differences), NO_CANDIDATE)
+
+    # Candidates
+
+    def is_live(self, early: Early) -> bool:
+        return self.state.candidate(early.id) is not None
+
+    def discard(self, early: Early, reason: str) -> None:
+        head = self.state.head
+        if self.is_live(early) and (head.phase, head.candidate) != (Phase.PROMOTING, early.id):
+            early.flaw = early.flaw or reason
+            self.send(ev.Discard(early.id))
+
+    def _launch(self, early: Early, basis: frozenset[int]) -> None:
+        if not self.is_live(early):
+            return
+        early.started = self.stamp()
+        try:
+            early.launch([self.candidates[below] for below in sorted(basis)], self)
+        except Exception as error:
+            self.discard(early, f"record check: the early run could not start ({error})")
+
+    def escalated(self, early: Early, effect: Effect, resource: str) -> None:
+        if self.is_live(early) and early.record is None:
+            self.send(ev.Escalate(early.id, effect, resource))
+
+    def finished(self, early: Early) -> None:
+        if not self.is_live(early):
+            return
+        assert early.record is not None
+        early.ended = self.stamp()
+        if self.state.head.candidate == early.id:
+            self._disarm()
+        with self.together():
+            self.send(ev.Finish(early.id, early.record))
+            for listener in self.listeners:
+                listener.finished(early)
+            if early.flaw:  # Nothing need be built on it, nor kept for it.
+                self.discard(early, early.flaw)
+
+    def _squash(self, squash: cmd.Squash) -> None:
+        early = self.candidates.pop(squash.candidate)
+        early.release()
+        early.outdated |= squash.cause is cmd.Cause.ORDER
+        reason = early.explain(squash)
+        if squash.cause is not cmd.Cause.UNCLAIMED:
+            self.reasons.put(early.work.action.key, reason)
+        for listener in self.listeners:
+            listener.squashed(early, squash.cause, reason)
+
+    # The head
+
+    def _is_at_head(self, early: Early, phase: Phase) -> bool:
+        return self.state.head.phase is phase and self.state.head.candidate == early.id
+
+    def _head(self) -> Ticket:
+        return self.tickets[self.state.buffer[0].id]
+
+    def _arm(self, seconds: float, function: Callable[..., None], *args: object) -> None:
+        self._disarm()
+        self._timer = asyncio.get_running_loop().call_later(seconds, function, *args)
+
+    def _disarm(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def _await(self, early: Early) -> None:
+        if not early.isolated or not self._is_at_head(early, Phase.AWAITING):
+            return
+        work = self._head()._work
+        elapsed = (self.stamp() - (early.started or 0)) / NANOSECONDS
+        # Giving up on a slow run that was about to end is the costliest mistake here.
+        expected = 2 * self._durations.get(work.action.key, 0.0) - elapsed
+        wait = min(max(self._patience, elapsed, expected), work.timeout - elapsed)
+        self._watch(early, time.monotonic() + wait)
+
+    def _watch(self, early: Early, deadline: float) -> None:
+        """Wait for a running candidate, but not for one that is sure to be rejected."""
+        if not self._is_at_head(early, Phase.AWAITING):
+            return
+        before = time.monotonic()
+        if why := early.staleness() or early.overdue(self.state.head.since):
+            self.discard(early, why)
+        elif (now := time.monotonic()) >= deadline:
+            self._time_out(early, Phase.AWAITING)
+        else:
+            pause = max(_WATCH_SECONDS, 50 * (now - before))
+            self._arm(min(pause, deadline - now), self._watch, early, deadline)
+
+    def _time_out(self, early: Early, phase: Phase) -> None:
+        if self._is_at_head(early, phase):
+            self.send(ev.Timeout(self._head().id))
+
+    def _probe(self, early: Early) -> None:
+        if not self._is_at_head(early, Phase.VALIDATING):
+            return
+        try:
+            early.probe(self._head()._work, self)
+        except OSError as error:
+            self.discard(early, f"dependency check: its reads could not be checked ({error})")
+        if self._is_at_head(early, Phase.VALIDATING):
+            self._arm(self._patience, self._time_out, early, Phase.VALIDATING)
+
+    def probed(self, early: Early, versions: Sequence[str]) -> None:
+        if self._is_at_head(early, Phase.VALIDATING):
+            self.send(ev.Probed(early.id, tuple(versions)))
+
+    def _promote(self, early: Early) -> None:
+        call = self._head().id
+        for versions in early.promote() if self._promotable else [None]:
+            self.send(ev.Clash(call) if versions is None else ev.Installed(call, versions))
+            if not self._is_at_head(early, Phase.PROMOTING):
+                break

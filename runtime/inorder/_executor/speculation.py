@@ -1,0 +1,215 @@
+"""The candidates that somebody asked for: explicit drafts, and issued calls behind the head."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+
+from inorder._executor.driver import Driver, Listener
+from inorder._executor.results import Drafted
+from inorder._executor.ticket import Ticket
+from inorder._executor.work import Early, Work
+from inorder_core import Effect, Result
+from inorder_core._machine import checks
+from inorder_core._machine import events as ev
+from inorder_core._machine.state import NONE, Candidate, Chooser, Guess, Phase, Stage, Standing
+from inorder_core._plain import private_copy
+
+WINDOW = 64
+"""How far behind the head an issued call may start."""
+MAX_CANDIDATES = 256
+"""Beyond this many, the oldest draft makes room."""
+_MAX_LAUNCHES = 3
+_RECHECK_SECONDS = 0.05
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Speculation(Listener):
+    def __init__(self, driver: Driver, memory: int) -> None:
+        self._driver = driver
+        self._memory = memory
+        self._processes = max(8, cores())  # A command may spend its time waiting.
+        self._recheck: asyncio.TimerHandle | None = None
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def draft(
+        self,
+        work: Work,
+        *,
+        parent: int = NONE,
+        call: int = NONE,
+        guess: Guess | None = None,
+        pinned: bool = True,
+    ) -> int:
+        """The new candidate's identifier, or NONE if the call may not run early."""
+        driver = self._driver
+        barrier = work.barrier()
+        if call == NONE and Effect.OPAQUE in work.action.effects:
+            barrier = barrier or "effect check: an opaque read runs only once it is issued"
+        if barrier:
+            driver.reasons.put(work.action.key, barrier)
+            return NONE
+        self._make_room()
+        if parent != NONE and driver.state.candidate(parent) is None:
+            return NONE
+        early = work.early()
+        early.id = driver.state.last_candidate + 1
+        early.call, early.parent, early.pinned = call, parent, pinned
+        driver.candidates[early.id] = early
+        driver.send(ev.Draft(early.id, work.action, parent, call, guess))
+        return early.id if driver.is_live(early) else NONE
+
+    def chain(self, works: Iterable[Work], parent: int, guess: Guess | None) -> tuple[int, ...]:
+        ids: list[int] = []
+        works = iter(works)
+        for work in works:
+            if (parent := self.draft(work, parent=parent, guess=guess)) == NONE:
+                self._blame(works)
+                break
+            ids.append(parent)
+        return tuple(ids)
+
+    def _blame(self, rest: Iterable[Work]) -> None:
+        for work in rest:
+            why = "dependency check: it was drafted after a call that cannot run early"
+            self._driver.reasons.put(work.action.key, why)
+
+    def _drafts(self) -> list[Early]:
+        """The live drafts that the head is not using, oldest first."""
+        driver = self._driver
+        spare = (c for c in driver.state.candidates if c.id != driver.state.head.candidate)
+        return [driver.candidates[c.id] for c in spare if c.call == NONE]
+
+    def _make_room(self) -> None:
+        if len(self._driver.state.candidates) >= MAX_CANDIDATES:
+            for oldest in self._drafts()[:1]:
+                self._driver.discard(oldest, "its candidate made room for a newer one")
+
+    def finished(self, early: Early) -> None:
+        others = [each for each in self._drafts() if each.memory and each is not early]
+        held = early.memory + sum(each.memory for each in others)
+        for oldest in others:
+            if held <= self._memory:
+                break
+            held -= oldest.memory
+            self._driver.discard(oldest, "its candidate made room in the memory budget")
+
+    # Issued calls
+
+    def quiet(self) -> None:
+        if len(self._driver.state.buffer) > 1:
+            self._look_ahead()
+        self._wake()
+
+    def failed(self) -> None:
+        self._wake()
+
+    def _wake(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiters.clear()
+
+    def _look_ahead(self) -> None:
+        """Give each approved call behind the head a candidate, unless a draft already serves it."""
+        driver, state = self._driver, self._driver.state
+        wanting = [
+            entry
+            for entry in state.buffer[1:WINDOW]
+            if entry.standing is Standing.APPROVED
+            and entry.chooser is not Chooser.MACRO  # It was chosen for a draft that has run.
+            and driver.tickets[entry.id]._launches < _MAX_LAUNCHES
+        ]
+        if not wanting:
+            return
+        served = {c.call for c in state.candidates}
+        drafts = [c.action for c in state.candidates if c.call == NONE and c.guess is None]
+        if state.head.phase is not Phase.RUNNING and state.buffer[0].action in drafts:
+            drafts.remove(state.buffer[0].action)
+        processes = 1 + sum(
+            c.stage is Stage.RUNNING and c.call != NONE and driver.candidates[c.id].work.is_process
+            for c in state.candidates
+        )
+        for entry in wanting:
+            ticket = driver.tickets[entry.id]
+            if entry.id in served:
+                continue
+            if entry.action in drafts:
+                drafts.remove(entry.action)
+            elif not ticket._work.is_process or processes < self._processes:
+                processes += ticket._work.is_process
+                drafted = self.draft(ticket._work, call=entry.id)
+                ticket._launches += 1 if drafted else _MAX_LAUNCHES
+
+    def squashed(self, early: Early, cause: object, reason: str) -> None:
+        ticket = self._driver.tickets.get(early.call)
+        if ticket is not None and not early.outdated:
+            ticket._launches = _MAX_LAUNCHES  # It would only meet the same barrier again.
+
+    def answered(self, ticket: Ticket, result: Result, reused: Early | None) -> None:
+        if self._recheck is None and len(self._driver.state.buffer) > 1:
+            self._recheck = asyncio.get_running_loop().call_later(_RECHECK_SECONDS, self._renew)
+
+    def _renew(self) -> None:
+        """Restart what the last commits made stale, now that the head is proving slow."""
+        self._recheck = None
+        driver = self._driver
+        wanted = {entry.action for entry in driver.state.buffer[1:WINDOW]}
+        with driver.together():
+            for early in list(driver.candidates.values()):
+                if early.work.action in wanted and (why := early.staleness()):
+                    early.outdated = True
+                    driver.discard(early, why)
+
+    # Questions
+
+    def busy(self) -> bool:
+        running = any(c.stage is Stage.RUNNING for c in self._driver.state.candidates)
+        return running and self._driver.failure is None
+
+    async def idle(self) -> None:
+        while self.busy():
+            await self._change()
+
+    async def _change(self) -> None:
+        self._waiters.append(asyncio.get_running_loop().create_future())
+        await self._waiters[-1]
+
+    async def drafted(self, candidate: int) -> Drafted | None:
+        while (c := self._driver.state.candidate(candidate)) and self._driver.failure is None:
+            if c.stage is Stage.DONE:
+                return self._describe(c)
+            await self._change()
+        return None
+
+    def chains(self) -> list[tuple[Drafted, ...]]:
+        usable: dict[int, tuple[Drafted, ...]] = {NONE: ()}
+        inner = {NONE}
+        for c in self._driver.state.candidates:
+            parent = max(c.basis, default=NONE)
+            if c.call == NONE and parent in usable and (link := self._describe(c)):
+                usable[c.id] = (*usable[parent], link)
+                inner.add(parent)
+        return [chain for leaf, chain in usable.items() if leaf not in inner]
+
+    def _describe(self, c: Candidate) -> Drafted | None:
+        early = self._driver.candidates[c.id]
+        sound = c.stage is Stage.DONE and checks.record_check(c) and not c.record.stranded
+        if not sound or early.overdue(self._driver.stamp()) or early.staleness():
+            return None
+        ending = early.ending
+        value, error = ending.value, ending.error
+        if early.isolated:  # The observation may yet answer a call, so nobody else may hold it.
+            value, error = private_copy(value), private_copy(error)
+        return Drafted(
+            c.id, early.work.call, c.effects, value, ending.token, c.record.writes, error
+        )
+
+    def close(self) -> None:
+        if self._recheck is not None:
+            self._recheck.cancel()
+        with self._driver.together():
+            for early in list(self._driver.candidates.values()):
+                self._driver.discard(early, "its call never came")

@@ -1,0 +1,59 @@
+"""An issued call."""
+
+import asyncio
+from collections.abc import Callable, Generator
+from typing import Any
+
+from inorder._executor.work import Ending, RealRun, Work
+from inorder_core import Result
+
+
+class Ticket:
+    """A call's place in the order. Await it for the call's `Result`.
+
+    Cancelling a task that awaits it cancels the call. If that is a command or an async tool, the
+    task ends only when the run has.
+    """
+
+    def __init__(
+        self, id: int, work: Work, issued: int, cancel: Callable[["Ticket"], None]
+    ) -> None:
+        self.id = id
+        self.call = work.call
+        self.observation = ""
+        """Once it has committed, a token that is equal only for equal observations."""
+        self._work = work
+        self._cancel = cancel
+        self._answer: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._issued = issued
+        self._began: int | None = None
+        self._started: int | None = None
+        self._run: RealRun | None = None
+        self._ending: Ending | None = None
+        self._reason = ""
+        self._waited = False  # Whether anything could happen between its issue and its turn.
+        self._stopping = False
+        self._launches = 0
+
+    def cancel(self) -> None:
+        """Withdraw the call, or end its real run. Its result then says CANCELLED."""
+        if not self.done():
+            self._cancel(self)
+
+    def done(self) -> bool:
+        return self._answer.done()
+
+    def __await__(self) -> Generator[Any, None, Result]:
+        return self._wait().__await__()
+
+    async def _wait(self) -> Result:
+        try:
+            return await asyncio.shield(self._answer)
+        except asyncio.CancelledError:
+            self.cancel()
+            await self._stopped()
+            raise
+
+    async def _stopped(self) -> None:
+        if self._run is not None and self._run.interruptible and not self.done():
+            await asyncio.wait([self._answer])

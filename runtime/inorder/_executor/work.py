@@ -1,0 +1,152 @@
+"""What the driver needs of each sort of call, whether it runs for real or early."""
+
+import abc
+import contextvars
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+from attrs import frozen
+
+from inorder_core import Call, Caveat, Effect
+from inorder_core._machine.checks import CLOCK
+from inorder_core._machine.commands import Cause, Squash
+from inorder_core._machine.state import NONE, Action, Record
+from inorder_core._result import explain
+from inorder_core._world import NANOSECONDS
+
+
+@frozen
+class Ending:
+    """What one run gave."""
+
+    value: Any = None
+    error: BaseException | None = None
+    token: str = ""
+    seconds: float = 0.0
+    cpu: float = 0.0
+    cut_short: str = ""
+    """Why a real run was ended or never started, if the driver did not ask for that."""
+
+
+class RealRun(Protocol):
+    @property
+    def interruptible(self) -> bool:
+        """Whether `stop` soon ends it. Nothing can end a thread."""
+
+    def stop(self) -> None: ...
+
+
+class Reporter(Protocol):
+    """Where a candidate's evidence goes. What comes from a squashed one is ignored."""
+
+    def escalated(self, early: "Early", effect: Effect, resource: str) -> None: ...
+    def finished(self, early: "Early") -> None: ...
+    def probed(self, early: "Early", versions: Sequence[str]) -> None: ...
+    def discard(self, early: "Early", reason: str) -> None: ...
+
+
+class Work(abc.ABC):
+    """A call that is ready to be executed. Its methods are called on the event loop."""
+
+    timeout = math.inf
+    is_process = False
+
+    def __init__(self, call: Call, action: Action, label: str) -> None:
+        self.call = call
+        self.action = action
+        self.label = label
+        """Names it in logs, so it holds neither arguments nor environment."""
+        self.context = contextvars.copy_context()
+
+    def refresh(self) -> str | None:
+        """Catch up with what has happened since it was issued, and say if that changed the call."""
+        return None
+
+    def difference(self, other: "Work") -> str | None:
+        """If `other` is nearly this call, the words for what sets it apart."""
+        return None
+
+    @abc.abstractmethod
+    def journal(self) -> Callable[[], None]:
+        """Store the intent to run for real, and return what clears it. May raise OSError."""
+
+    @abc.abstractmethod
+    def run(self, intend: Callable[[], bool], done: Callable[[Ending], None]) -> RealRun:
+        """Start the real run. `done` is called later, once nothing more of it can land."""
+
+    @abc.abstractmethod
+    def barrier(self) -> str | None:
+        """Why it is no use to run this call early, if that is known beforehand."""
+
+    @abc.abstractmethod
+    def early(self) -> "Early": ...
+
+
+class Early(abc.ABC):
+    """A live candidate."""
+
+    isolated = True
+    """If not, it is the call's own run, and starting again at the head would gain nothing."""
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self.id = NONE
+        self.call = NONE
+        self.parent = NONE
+        self.pinned = True
+        """The agent or the user asked for it, so the scheduler leaves it alone."""
+        self.started: int | None = None
+        self.ended: int | None = None
+        self.record: Record | None = None
+        self.ending = Ending()
+        self.flaw = ""
+        """Why it can never be reused, in more words than the record has."""
+        self.outdated = False
+        """It was squashed for what changed around it, so another run might do better."""
+        self.caveats: frozenset[Caveat] = frozenset()
+        self.memory = 0
+
+    @abc.abstractmethod
+    def launch(self, below: Sequence["Early"], reporter: Reporter) -> None:
+        """Start on the writes of `below`, lowest first. Report nothing before returning."""
+
+    @abc.abstractmethod
+    def release(self) -> None:
+        """Stop, and give up all that it holds but its ending."""
+
+    def probe(self, head: Work, reporter: Reporter) -> None:
+        """Report the current versions of its reads, now or later."""
+        raise NotImplementedError("it has no reads")
+
+    def journal(self) -> Callable[[], None]:
+        """Store the intent to promote, and return what clears it. May raise."""
+        return lambda: None
+
+    def promote(self) -> Iterator[tuple[str, ...] | None]:
+        """Make its writes in order. Each item is the versions that some installed, or a clash."""
+        raise NotImplementedError("it has no writes")
+
+    def staleness(self) -> str | None:
+        """Why it is already sure to be rejected. None promises nothing."""
+        return None
+
+    def cpu(self, now: int) -> float:
+        """The CPU seconds that it used. A process that is ended early is charged for one core."""
+        if self.ending.seconds or self.started is None or not self.work.is_process:
+            return self.ending.cpu
+        return (now - self.started) / NANOSECONDS
+
+    def is_timed(self) -> bool:
+        """Whether it is known to have read the clock."""
+        return Effect.TIMED in self.work.action.effects
+
+    def overdue(self, now: int) -> str | None:
+        """Like `staleness`, for its lease."""
+        late = self.started is not None and now - self.started > self.work.action.lease
+        if late and self.is_timed():
+            return explain(Squash(self.id, Cause.DEPENDENCY, CLOCK), Record(""))
+        return None
+
+    def explain(self, squash: Squash) -> str:
+        return self.flaw or explain(squash, self.record)
