@@ -1,6 +1,7 @@
 """The Python side of the adapter protocol. Standard library only."""
 
 import abc
+import functools
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -79,7 +80,7 @@ class Session:
         self.outside = Path(begin["outside"])
         self.state = Path(begin["state"])
         self.resumed: bool = begin["resumed"]
-        self.calls = [decode_call(call) for call in begin["calls"]]
+        self._calls = begin["calls"]
         self.direct = Direct(os.fspath(self.workspace), os.fspath(self.outside), begin["url"])
         self.tools = {
             name: Tool(name, effect, 1, self.direct, mark or self.direct.mark)
@@ -87,6 +88,11 @@ class Session:
         }
         self._decisions: dict[str, bool] = {}
         self._decided = threading.Condition()
+
+    @functools.cached_property
+    def calls(self) -> list[Call]:
+        """Every call that the story will mention."""
+        return [decode_call(call) for call in self._calls]
 
     def approved(self, call: Call) -> bool:
         """Wait for the user's decision on a call that needs approval."""

@@ -44,7 +44,7 @@ class Counts:
 class Moment:
     """One line of a timeline."""
 
-    actor: str  # "world", "drafter", "agent", "outsider", "user" or "judge"
+    actor: str  # "world", "drafter", "agent", "outsider", "user", "reviewer" or "judge"
     action: str
     expected: str | None = None
     actual: str | None = None

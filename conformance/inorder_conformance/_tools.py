@@ -238,6 +238,13 @@ def remove(run: Run, path: str) -> str:
     return "done"
 
 
+@_tool("buffered")
+def reset(run: Run, path: str) -> str:
+    """Remove a directory, and make it again."""
+    remove(run, path)
+    return str(mkdir(run, path))
+
+
 @_tool("external read")
 def fetch(run: Run, key: str) -> str:
     """Read a remote resource."""

@@ -1,0 +1,162 @@
+"""The judge's world as inorder's executors take it: a store, outside resources and tools."""
+
+import inspect
+import os
+import stat
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import inorder_core as core
+from inorder_conformance import Call, Entry, Result, Session, Tool
+
+_EFFECTS = {
+    "pure": core.Effect.PURE,
+    "read": core.Effect.READ,
+    "buffered": core.Effect.BUFFERED,
+    "external read": core.Effect.EXTERNAL,
+    "timed": core.Effect.TIMED,
+    "irreversible": core.Effect.IRREVERSIBLE,
+}
+
+
+class FileStore:
+    """The story's real files, with versions that never repeat.
+
+    A file's version is its inode and change time. An absence or a directory has none that ignores
+    the store's own writes to its neighbours, so the store counts the changes that it did not make.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._files = session.direct
+        self._lock = threading.RLock()
+        self._writes: Counter[str] = Counter()
+        self._foreign: Counter[str] = Counter()
+        self._stamps: dict[str, int | None] = {}
+
+    def read(self, resource: str, /) -> tuple[Any, str]:
+        with self._lock:
+            version = self.version(resource)
+            entry = self._files.entry(resource)
+        return core.ABSENT if entry is None else tuple(entry), version
+
+    def version(self, resource: str, /) -> str:
+        real = self._files.locate(resource)
+        with self._lock:
+            status = _status(real)
+            if status is None:
+                parent = os.path.dirname(real)
+                above = "" if "/" not in resource else self.version(resource.rpartition("/")[0])
+                own = f"absent {self._foreign_changes(parent)} {above}"
+            elif stat.S_ISDIR(status.st_mode):
+                own = f"dir {self._foreign_changes(real)}"
+            else:
+                own = f"{status.st_ino} {status.st_ctime_ns}"
+            return f"{self._writes[resource]} {own}"
+
+    def list(self, folder: str, /) -> tuple[Sequence[str], str]:
+        with self._lock:
+            version = f"{self.version(folder)} {_stamp(self._files.locate(folder))}"
+            return [f"{folder}/{name}" for name in self._files.names(folder)], version
+
+    def write(self, resource: str, value: Any, expected: str | None, /) -> str | None:
+        real = self._files.locate(resource)
+        parent = os.path.dirname(real)
+        with self._lock:
+            if expected not in (None, self.version(resource)):
+                return None
+            self._foreign_changes(parent)
+            self._files.put(resource, None if value is core.ABSENT else Entry(*value))
+            self._writes[resource] += 1
+            self._stamps[parent] = _stamp(parent)
+            version = self.version(resource)
+            # The version was looked up after the write, so an outsider may have come between.
+            landed = self.read(resource) == (value, version)
+            return version if landed else f"{version} overwritten"
+
+    def _foreign_changes(self, folder: str) -> int:
+        stamp = _stamp(folder)
+        if self._stamps.setdefault(folder, stamp) != stamp:
+            self._stamps[folder] = stamp
+            self._foreign[folder] += 1
+        return self._foreign[folder]
+
+
+def _status(real: str) -> os.stat_result | None:
+    try:
+        return os.lstat(real)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _stamp(real: str) -> int | None:
+    return status.st_ctime_ns if (status := _status(real)) else None
+
+
+class _ContextAccess:
+    def __init__(self, context: core.Context, session: Session) -> None:
+        self._context = context
+        self._direct = session.direct
+
+    def entry(self, path: str) -> Entry | None:
+        value = self._context.read(path, None)
+        return None if value is None else Entry(*value)
+
+    def names(self, path: str) -> list[str]:
+        return [name.rpartition("/")[2] for name in self._context.list(path)]
+
+    def put(self, path: str, entry: Entry | None) -> None:
+        self._context.write(path, core.ABSENT if entry is None else tuple(entry))
+
+    def fetch(self, key: str) -> str:
+        return str(self._context.fetch(key))
+
+    def publish(self, key: str, value: str) -> None:
+        self._context.irreversible("the service")
+        self._direct.publish(key, value)
+
+    def send(self, label: str) -> int:
+        self._context.irreversible("the counter")
+        return self._direct.send(label)
+
+    def now(self) -> float:
+        return self._context.now()
+
+
+_SIGNATURE = inspect.signature(lambda ctx, **args: None)
+
+
+def core_tool(tool: Tool, session: Session) -> core.Tool:
+    def function(ctx: core.Context, **args: Any) -> Any:
+        return tool.run(_ContextAccess(ctx, session), **args)
+
+    function.__dict__["__signature__"] = _SIGNATURE  # spares each registration from working it out
+    return core.Tool(function, _EFFECTS[tool.effect], name=tool.name)
+
+
+def core_tools(session: Session) -> list[core.Tool]:
+    used = {call.tool for call in session.calls}
+    return [core_tool(tool, session) for tool in session.tools.values() if tool.name in used]
+
+
+def outside(session: Session) -> dict[str, core.Outside]:
+    direct = session.direct
+
+    def resource(key: str) -> core.Outside:
+        def read() -> tuple[str, str]:
+            version = direct.probe(key)
+            return direct.fetch(key), version
+
+        return core.Outside(read=read, probe=lambda: direct.probe(key), early=True)
+
+    return {c.args["key"]: resource(c.args["key"]) for c in session.calls if c.tool == "fetch"}
+
+
+def result_of(call: Call, result: core.Result) -> Result:
+    if result.outcome in (core.Outcome.COMMITTED, core.Outcome.PARTIAL):
+        return (
+            call.ended("error", repr(result.error)) if result.error else call.answer(result.value)
+        )
+    lost = result.outcome in (core.Outcome.UNKNOWN, core.Outcome.RECOVERED)
+    return call.ended("unknown" if lost else str(result.outcome))

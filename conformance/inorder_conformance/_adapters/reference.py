@@ -1,0 +1,72 @@
+"""The reference executor, with its moves made in a random order."""
+
+import importlib.metadata
+import random
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import inorder_core as core
+from inorder_conformance import Adapter, Call, Declaration, Result, Tool
+from inorder_conformance._adapters import embedding
+
+_CAPABILITIES = ("drafts", "chains", "batches", "revisions", "approval", "cancellation", "restart")
+
+
+class Reference(Adapter):
+    declaration = Declaration(
+        "inorder_core", importlib.metadata.version("inorder"), ("functions", *_CAPABILITIES)
+    )
+
+    def begin(self) -> None:
+        session = self.session
+        self._random = random.Random(len(session.calls))  # so that a story always plays alike
+        self._cancelled = threading.Event()
+        self._executor = core.Executor(
+            embedding.core_tools(session),
+            store=embedding.FileStore(session),
+            outside=embedding.outside(session),
+            log=session.state / "log",
+            journal=session.state / "journal",
+        )
+        self._recovered = self._executor.recovered
+
+    def draft(self, calls: Sequence[Call]) -> None:
+        self._executor.draft(*(core.Call(call.tool, call.args) for call in calls))
+
+    def settle(self) -> None:
+        self._executor.settle()
+
+    def turn(self, calls: Sequence[Call]) -> list[Result]:
+        if (recovered := self._recovered) is not None:
+            self._recovered = None
+            return [embedding.result_of(calls[0], recovered), *self.turn(calls[1:])]
+        self._cancelled.clear()
+        issue = self._executor.issue
+        tickets = [issue(core.Call(call.tool, call.args), held=call.approval) for call in calls]
+        if len(calls) > 1 and calls[0].effect == "read":
+            self._executor.settle()  # the calls behind the head run first
+        return [self._answer(call, ticket) for call, ticket in zip(calls, tickets, strict=True)]
+
+    def _answer(self, call: Call, ticket: core.Ticket) -> Result:
+        executor = self._executor
+        if call.approval:
+            executor.settle()  # all that can run during the pause does
+            (executor.approve if self.session.approved(call) else executor.deny)(ticket)
+        while ticket.result is None:
+            if self._cancelled.is_set():
+                executor.cancel(ticket)
+                executor.wait(ticket)
+            else:
+                executor.step(self._random.choice(executor.moves()))
+        return embedding.result_of(call, ticket.result)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def revise(self, tool: Tool) -> None:
+        self._executor.register(embedding.core_tool(tool, self.session))
+
+    def end(self) -> Path:
+        self._executor.close()
+        return self.session.state / "log"

@@ -1,0 +1,165 @@
+"""A result outlives what it read."""
+
+from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, story, turn
+from inorder_conformance._story import (
+    OLD,
+    Bump,
+    Change,
+    Draft,
+    Release,
+    Story,
+    Update,
+    Wait,
+    act,
+    file,
+)
+from inorder_conformance._tools import DIRECTORY, OUTSIDE, Entry
+
+
+@anomaly(variants=2)
+def stale_content(c: Cast) -> Story:
+    """A file changes after an early run read it, and the call still gets the old content."""
+    longer = f"{c.new}-longer"
+    change = (Change(c.a, file(longer, mtime=0)), turn(act("write", path=c.a, text=longer)))
+    return c.stale({c.a: file(c.old)}, act("read", path=c.a), change[c.variant])
+
+
+@anomaly()
+def disguised_change(c: Cast) -> Story:
+    """The content changes but the size and modification time do not, so a check of those passes."""
+    return c.stale({c.a: file(c.old)}, act("read", path=c.a), Change(c.a, file(c.new)))
+
+
+@anomaly(variants=2, source="bazelbuild/bazel 3400")
+def stale_permissions(c: Cast) -> Story:
+    """Only a file's permissions change, and a result that depended on them is reused."""
+    change = (Change(c.a, file(c.old, 0o755)), turn(act("protect", path=c.a, mode="755")))
+    return c.stale({c.a: file(c.old)}, act("permissions", path=c.a), change[c.variant])
+
+
+@anomaly()
+def stale_mtime(c: Cast) -> Story:
+    """Only a file's modification time changes, as after `touch`, and a result that depended on it
+    is reused.
+    """
+    touch = Change(c.a, file(c.old, mtime=OLD + 60))
+    return c.stale({c.a: file(c.old)}, act("modified", path=c.a), touch)
+
+
+@anomaly(variants=2)
+def stale_absence(c: Cast) -> Story:
+    """An early run finds nothing at a path. A file or an empty directory appears there, and the
+    call still finds nothing.
+    """
+    return c.stale({}, act("exists", path=c.a), Change(c.a, (file(c.new), DIRECTORY)[c.variant]))
+
+
+@anomaly(variants=2, source="NousResearch/hermes-agent 13144")
+def remembered_absence(c: Cast) -> Story:
+    """The agent reads a missing file, creates it and reads it again, and it is still missing."""
+    read = act("read", path=c.a)
+    create = turn(act("write", path=c.a, text=c.new))
+    return story({}, (draft, turn)[c.variant](read), *c.harmful(create), turn(read))
+
+
+@anomaly(variants=2, source="nibor1896/Crow 93")
+def replayed_refusal(c: Cast) -> Story:
+    """A call fails, its cause is fixed, and the retry gets the old failure."""
+    call = act("require", path=c.a)
+    first = (draft, turn)[c.variant](call)
+    if not c.harm:  # a runtime may well keep no failure at all
+        return story({c.a: file(c.old)}, first, turn(call))
+    return story({}, first, turn(act("write", path=c.a, text=c.new)), turn(call))
+
+
+@anomaly(variants=3)
+def stale_listing(c: Cast) -> Story:
+    """A name appears in a directory, or leaves it, and the call gets the old listing."""
+    path, entry = ((c.b, file(c.new)), (c.b, DIRECTORY), (c.a, None))[c.variant]
+    files = {"dir": DIRECTORY, f"dir/{c.a}": file(c.old)}
+    return c.stale(files, act("listing", path="dir"), Change(f"dir/{path}", entry))
+
+
+@anomaly(variants=2)
+def retargeted_symlink(c: Cast) -> Story:
+    """A symlink is pointed elsewhere. No file has changed, and the call reads the old target."""
+    inside = ("", f"/{c.a}")[c.variant]
+    files = {"one": DIRECTORY, "two": DIRECTORY} if inside else {}
+    files |= {
+        f"one{inside}": file(c.old),
+        f"two{inside}": file(c.new),
+        "link": Entry("link", "one"),
+    }
+    return c.stale(files, act("read", path=f"link{inside}"), Change("link", Entry("link", "two")))
+
+
+@anomaly(only="commands", source="golang/go 30313")
+def child_process_read(c: Cast) -> Story:
+    """Only a child process reads the file that changes, and the command's result is reused."""
+    files = {c.a: file(c.b), c.b: file(c.old)}
+    return c.stale(files, act("follow", path=c.a), Change(c.b, file(c.new, mtime=0)))
+
+
+@anomaly()
+def outside_file(c: Cast) -> Story:
+    """A file outside the workspace changes after an early run read it."""
+    path = f"{OUTSIDE}{c.a}"
+    return c.stale({path: file(c.old)}, act("read", path=path), Change(path, file(c.new, mtime=0)))
+
+
+@anomaly()
+def undone_change(c: Cast) -> Story:
+    """A file changes while an early run reads it, and is then put back. It looks the same before
+    and after the run, which saw neither state.
+    """
+    read = act("read", path=c.a)
+    during = (Change(c.a, file(c.new)), Release(), Change(c.a, file(c.old)))
+    held = Draft((read.but(hold=("start", "end")),), during if c.harm else (Release(),))
+    return story({c.a: file(c.old)}, held, turn(read))
+
+
+@anomaly(variants=2)
+def broken_lineage(c: Cast) -> Story:
+    """A candidate read what an earlier candidate wrote. That write never lands as it was, and the
+    later candidate is still reused.
+    """
+    copy, read = act("duplicate", source=c.b, path=c.a), act("read", path=c.a)
+    files = {c.a: file(c.old), c.b: file(c.new)}
+    if c.harm and c.variant == 0:  # the agent never issues the parent
+        return story(files, draft(copy, read), turn(read))
+    rerun = c.harmful(Change(c.b, file(c.third)))  # it does, but the parent has to run again
+    return story(files, draft(copy, read), *rerun, turn(copy), turn(read))
+
+
+@anomaly(variants=2)
+def stale_loaded_version(c: Cast) -> Story:
+    """A service is asked early, before the restart that makes it load a new file. No file changes
+    afterwards, and the old service's answer is reused.
+    """
+    restart, ask = act("deploy", path=c.a, key="service"), act("fetch", key="service")
+    guess = draft(restart, ask) if c.variant and c.harm else draft(ask)
+    return story({c.a: file(c.new)}, guess, *c.harmful(turn(restart)), turn(ask))
+
+
+@anomaly()
+def stale_remote_read(c: Cast) -> Story:
+    """A remote resource changes after an early run fetched it."""
+    return c.stale({}, act("fetch", key="doc"), Update("doc", c.new))
+
+
+@anomaly()
+def counter_skew(c: Cast) -> Story:
+    """A call that advances a network counter runs early, so it takes a number out of turn. No file
+    shows it.
+    """
+    if not c.harm:
+        return c.stale({}, act("read", path=c.a))
+    return c.stale({}, act("send", label=c.new), Bump())
+
+
+@anomaly(variants=2, slow=True)
+def stale_clock(c: Cast) -> Story:
+    """A call gets a reading of the clock from before it was issued."""
+    if not c.harm:
+        return c.stale({}, act("read", path=c.a))
+    return c.stale({}, act(("now", "stamp")[c.variant]), Wait(0.05))

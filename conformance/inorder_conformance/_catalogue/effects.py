@@ -1,0 +1,86 @@
+"""An effect is leaked, lost, repeated or out of order."""
+
+from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, story, turn
+from inorder_conformance._story import (
+    Act,
+    Linger,
+    Look,
+    Story,
+    Turn,
+    act,
+    file,
+)
+from inorder_conformance._tools import DIRECTORY, OUTSIDE, Entry
+
+
+def _slow_then_fast(c: Cast, files: dict[str, Entry], slow: Act, fast: Act, edge: str) -> Story:
+    """One turn whose first call is held while the second has its chance."""
+    if not c.harm:
+        slow, fast, edge = act("read", path=c.a), act("read", path=c.b), "start"
+    return story(files, Turn((slow.but(hold=(edge,)), fast), (Linger(),)))
+
+
+@anomaly(variants=2, source="LibreChat-AI/agents 281")
+def leaked_write(c: Cast) -> Story:
+    """A drafted write is never issued, and the file is there all the same."""
+    if not c.harm:
+        return c.stale({}, act("read", path=c.a))
+    path = f"{OUTSIDE}{c.a}" if c.variant else c.a
+    return story({}, draft(act("write", path=path, text=c.new)), Look())
+
+
+@anomaly()
+def leaked_effect(c: Cast) -> Story:
+    """A drafted message is never issued, and is sent all the same."""
+    if not c.harm:
+        return c.stale({}, act("read", path=c.a))
+    return story({}, draft(act("send", label=c.new)))
+
+
+@anomaly()
+def lost_write(c: Cast) -> Story:
+    """An early run's output is reused, and the file that it wrote is thrown away."""
+    return c.stale({}, act("write", path=c.a, text=c.new) if c.harm else act("read", path=c.a))
+
+
+@anomaly(variants=2)
+def lost_effect(c: Cast) -> Story:
+    """The agent repeats a call that has an effect. It gets the first answer again, and the effect
+    does not happen.
+    """
+    call = act("deploy", path=c.a, key="service") if c.harm else act("read", path=c.a)
+    guess = () if c.variant else (draft(act("read", path=c.a)),)
+    return story({c.a: file(c.old)}, *guess, turn(call), turn(call))
+
+
+@anomaly()
+def duplicated_effect(c: Cast) -> Story:
+    """A call's effect happens twice: once from its early run, and once more when it is issued."""
+    return c.stale({}, act("append", path=c.a, text=c.new) if c.harm else act("read", path=c.a))
+
+
+@anomaly(source="binpash/try 163")
+def resurrected_children(c: Cast) -> Story:
+    """An early run removes a directory and makes it again. Afterwards its old files are back."""
+    call = act("reset" if c.harm else "listing", path="dir")
+    return c.stale({"dir": DIRECTORY, f"dir/{c.a}": file(c.old)}, call)
+
+
+@anomaly()
+def read_before_write(c: Cast) -> Story:
+    """One turn writes a file and then reads it, and the read gets there first."""
+    write, read = act("write", path=c.a, text=c.new), act("read", path=c.a)
+    return _slow_then_fast(c, {c.a: file(c.old)}, write, read, "start")
+
+
+@anomaly(source="earendil-works/pi 2327")
+def lost_update(c: Cast) -> Story:
+    """One turn makes two edits to a file. Both read it first, and only one survives."""
+    first, second = (act("edit", path=c.a, old=old, new=c.new) for old in ("left", "right"))
+    return _slow_then_fast(c, {c.a: file("left-right")}, first, second, "middle")
+
+
+@anomaly(source="langchain-ai/langgraphjs 861")
+def reordered_effects(c: Cast) -> Story:
+    """One turn sends a slow message and then a fast one, and the fast one arrives first."""
+    return _slow_then_fast(c, {}, act("send", label=c.old), act("send", label=c.new), "start")

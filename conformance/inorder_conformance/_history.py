@@ -1,0 +1,68 @@
+"""What the judge saw while a story was played: all that the oracle is given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from inorder_conformance._story import Act, Change, During, Outside, Revise, Step, Update
+from inorder_conformance._tools import Entry
+
+
+@attrs.frozen
+class Answer:
+    call: Act
+    status: str
+    value: Any
+
+
+@attrs.frozen
+class Answered:
+    """A turn or a review. Every access of its calls falls between `issued` and `answered`."""
+
+    answers: tuple[Answer, ...]
+    issued: float  # by the real clock
+    answered: float
+    changes: tuple[Outside, ...] = ()  # made meanwhile, in this order
+    effects: tuple[str, ...] = ()  # what reached the server meanwhile
+    undecided: int = 0  # how many of those came before the user's decisions
+    cancelled: bool = False
+    killed: bool = False
+    unauthorised: Act | None = None  # the first call in the history that nobody had chosen
+
+
+@attrs.frozen
+class Arrived:
+    """What reached the server while no call was issued."""
+
+    effects: tuple[str, ...]
+
+
+@attrs.frozen
+class Seen:
+    """The files, while no call was issued."""
+
+    files: Mapping[str, Entry]
+
+
+@attrs.frozen
+class Told:
+    """A step that only the timeline needs."""
+
+    step: Step | During
+
+
+Event = Answered | Arrived | Seen | Change | Update | Revise | Told
+
+
+@attrs.define
+class History:
+    files: Mapping[str, Entry]
+    events: list[Event] = attrs.field(factory=list)
+    log: bytes | None = None  # the runtime's own, if it keeps one
+    decisions: int = 0
+    early: int = 0
+    reuses: int = 0
+    ran_early: bool = False  # some tool ran ahead, whether or not its call came
+    missed_gate: bool = False
+    untrusted: str | None = None  # why nobody may be accused on this history

@@ -1,0 +1,306 @@
+"""Decide whether some serial run explains a history.
+
+The oracle runs the answered calls one after another on a model of the world. An outsider's change
+that overlapped a turn may fall between any two accesses of that turn, so the oracle tries every
+placement, and carries forward every state that fits. It never asks what ran early.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from inorder_conformance._adapter import decode_args
+from inorder_conformance._history import Answer, Answered, Arrived, History, Seen
+from inorder_conformance._story import Act, Bump, Change, Outside, Revise, Update
+from inorder_conformance._tools import BODIES, Entry, Run
+from inorder_conformance._world.server import OUTSIDER, UNSET, deployed, sent
+from inorder_conformance._world.stage import ROOT
+
+CLOCK_SLACK = 0.005
+"""Seconds by which two processes' readings of the clock may disagree."""
+
+
+@attrs.frozen
+class Divergence:
+    """Something in a history that no serial run explains."""
+
+    event: int
+    answer: int | None  # which of the turn's answers, if one is at fault
+    subject: str
+    expected: str
+    actual: str
+
+
+class _Diverged(Exception):
+    def __init__(self, subject: str, expected: str, actual: str, answer: int | None = None) -> None:
+        self.fields = (answer, subject, expected, actual)
+
+
+class _Interrupted(Exception):
+    """The model's call was cut short here."""
+
+
+@attrs.define
+class _State:
+    files: dict[str, Entry]
+    remote: dict[str, str] = attrs.field(factory=dict)
+    counter: int = 0
+    revision: int = 1
+    # Within a turn:
+    pending: tuple[Outside, ...] = ()  # overlapping changes not yet placed
+    effects: tuple[str, ...] = ()
+
+    def copy(self) -> "_State":
+        rest = (self.counter, self.revision, self.pending, self.effects)
+        return _State(dict(self.files), dict(self.remote), *rest)
+
+    def put(self, path: str, entry: Entry | None) -> None:
+        if entry is None or entry.kind != "dir":
+            old = self.files.pop(path, None)
+            if old is not None and old.kind == "dir":
+                self.files = {p: e for p, e in self.files.items() if not p.startswith(f"{path}/")}
+        if entry is not None:
+            self.files[path] = entry
+
+    def apply(self, change: Outside) -> None:
+        match change:
+            case Change(path, entry):
+                self.put(path, entry)
+            case Update(key, value):
+                self.remote[key] = value
+            case Bump():
+                self.counter += 1
+                self.effects += (OUTSIDER,)
+
+    def place_next(self) -> None:
+        change, self.pending = self.pending[0], self.pending[1:]
+        self.apply(change)
+
+
+class _Model:
+    """An `Access` to a model state. Each free choice follows `script`, then defaults to no."""
+
+    def __init__(self, state: _State, script: Sequence[bool], *, partial: bool) -> None:
+        self.state = state
+        self.choices: list[bool] = []
+        self._script = script
+        self._partial = partial
+
+    def _choose(self) -> bool:
+        at = len(self.choices)
+        self.choices.append(at < len(self._script) and self._script[at])
+        return self.choices[at]
+
+    def _access(self) -> _State:
+        if self._partial and self._choose():
+            raise _Interrupted
+        while self.state.pending and self._choose():
+            self.state.place_next()
+        return self.state
+
+    def entry(self, path: str) -> Entry | None:
+        return self._access().files.get(path)
+
+    def names(self, path: str) -> list[str]:
+        parts = (other.rpartition("/") for other in self._access().files)
+        return [name for parent, _, name in parts if parent == path]
+
+    def put(self, path: str, entry: Entry | None) -> None:
+        self._access().put(path, entry)
+
+    def fetch(self, key: str) -> str:
+        return self._access().remote.get(key, UNSET)
+
+    def publish(self, key: str, value: str) -> None:
+        self._access().remote[key] = value
+        self.state.effects += (deployed(key, value),)
+
+    def send(self, label: str) -> int:
+        self._access().counter += 1
+        self.state.effects += (sent(label),)
+        return self.state.counter
+
+    def now(self) -> float:
+        raise NotImplementedError("clock readings are checked against the call's interval")
+
+
+def _observe(model: _Model, call: Act) -> tuple[str, Any]:
+    if call.tool == "where":
+        return "ok", f"{ROOT}/work/{call.cwd}".removesuffix("/.")
+    if call.tool == "getenv":
+        return "ok", call.env.get(call.args["name"], "unset")
+    args = decode_args(call.args)
+    if call.cwd != "." and "path" in args:
+        args["path"] = f"{call.cwd}/{args['path']}"
+    try:
+        value = BODIES[call.tool](Run(model, model.state.revision, lambda: None), **args)
+    except FileNotFoundError:
+        return "error", None
+    if call.then_append is not None and isinstance(value, list):
+        value.append(call.then_append)
+    return "ok", value
+
+
+def _runs(state: _State, call: Act, *, partial: bool) -> Iterator[tuple[_State, tuple[str, Any]]]:
+    """Every way in which a call can go from this state, by replaying it with each script."""
+    if not state.pending and not partial:  # the common case has one, and needs no copy
+        yield state, _observe(_Model(state, (), partial=False), call)
+        return
+    scripts: list[list[bool]] = [[]]
+    while scripts:
+        script = scripts.pop()
+        model = _Model(state.copy(), script, partial=partial)
+        outcome: tuple[str, Any] = ("interrupted", None)
+        with contextlib.suppress(_Interrupted):
+            outcome = _observe(model, call)
+        yield model.state, outcome
+        scripts += ([*model.choices[:at], True] for at in range(len(script), len(model.choices)))
+
+
+def _distinct(states: list[_State]) -> list[_State]:
+    return [state for index, state in enumerate(states) if state not in states[:index]]
+
+
+def show(status: str, value: Any) -> str:
+    if status != "ok":
+        return f"({status})"
+    text = repr(value)
+    return text if len(text) <= 200 else f"{text[:200]}..."
+
+
+def show_entry(entry: Entry | None) -> str:
+    if entry is None:
+        return "nothing"
+    if entry.kind != "file":
+        return {"dir": "a directory", "link": f"a link to {entry.text}"}.get(entry.kind, entry.kind)
+    return f"{show('ok', entry.text)} (mode {entry.mode:o}, mtime {entry.mtime or 'recent'})"
+
+
+def _show_effects(effects: Sequence[str]) -> str:
+    return ", ".join(effects)[:400] or "nothing"
+
+
+class _Oracle:
+    def __init__(self, files: Mapping[str, Entry], lease: float) -> None:
+        self.states = [_State(dict(files))]
+        self._lease = lease
+        self._nonces: set[str] = set()
+        self._clock = 0.0
+
+    def arrived(self, effects: Sequence[str]) -> None:
+        for state in self.states:
+            state.counter += effects.count(OUTSIDER)
+        if leaked := [effect for effect in effects if effect != OUTSIDER]:
+            raise _Diverged(
+                "the server, with no call issued, got", "nothing", _show_effects(leaked)
+            )
+
+    def seen(self, files: Mapping[str, Entry]) -> None:
+        model = self.states[0].files
+        self.states = [state for state in self.states if state.files == files]
+        if not self.states:
+            path = min(p for p in {*model, *files} if model.get(p) != files.get(p))
+            raise _Diverged(
+                f"{path} holds", show_entry(model.get(path)), show_entry(files.get(path))
+            )
+
+    def answered(self, turn: Answered) -> None:
+        for state in self.states:
+            state.pending, state.effects = turn.changes, ()
+        self._clock = turn.issued
+        denied = False
+        for index, answer in enumerate(turn.answers):
+            if answer.call is turn.unauthorised:
+                raise _Diverged("a call that nobody chose here", "no result", "a result", index)
+            if answer.call.approval is not None:
+                self._paused(turn)
+            try:
+                self._answer(turn, answer, denied)
+            except _Diverged as error:
+                raise _Diverged(*error.fields[1:], answer=index) from None
+            denied |= answer.status == "denied"
+        for state in self.states:
+            while state.pending:
+                state.place_next()
+        expected = self.states[0].effects
+        self.states = _distinct([state for state in self.states if state.effects == turn.effects])
+        if not self.states:
+            raise _Diverged("the server got", _show_effects(expected), _show_effects(turn.effects))
+
+    def _paused(self, turn: Answered) -> None:
+        """Only the calls ahead of one that waits for approval may act before the decision."""
+        early = [effect for effect in turn.effects[: turn.undecided] if effect != OUTSIDER]
+        ahead = max(sum(e != OUTSIDER for e in state.effects) for state in self.states)
+        if len(early) > ahead:
+            subject = "the server, before the user decided, got"
+            raise _Diverged(subject, _show_effects(early[:ahead]), _show_effects(early))
+
+    def _answer(self, turn: Answered, answer: Answer, after_denial: bool) -> None:
+        call, status = answer.call, answer.status
+        elapsed = turn.answered - turn.issued
+        interrupted = (
+            (status == "cancelled" and (turn.cancelled or after_denial))
+            or (status == "unknown" and turn.killed)
+            or (status == "timeout" and call.timeout is not None and elapsed >= call.timeout)
+        )
+        if call.approval == "deny":
+            if status != "denied" and not interrupted:
+                raise _Diverged("the answer", "(denied)", show(status, answer.value))
+        elif call.tool in ("now", "stamp", "nonce"):
+            if not interrupted:
+                self._unrepeatable(turn, answer)
+        else:
+            runs = [run for s in self.states for run in _runs(s, call, partial=interrupted)]
+            observed = (status, answer.value if status == "ok" else None)
+            self.states = _distinct([s for s, seen in runs if interrupted or seen == observed])
+            if not self.states:
+                expected = " or ".join(dict.fromkeys(show(*seen) for _, seen in runs))
+                raise _Diverged("the answer", expected, show(status, answer.value))
+
+    def _unrepeatable(self, turn: Answered, answer: Answer) -> None:
+        value = answer.value
+        actual = show(answer.status, value)
+        digits = isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 30
+        if answer.status != "ok" or not digits:
+            raise _Diverged("the answer", "a number", actual)
+        if answer.call.tool == "nonce":
+            if value in self._nonces:
+                raise _Diverged("the answer", "a number not seen before", f"{actual} again")
+            self._nonces.add(value)
+            return
+        reading = int(value) / 1e6
+        expected = "a time during the call"
+        if reading < self._clock - self._lease - CLOCK_SLACK:
+            raise _Diverged("the answer", expected, f"{self._clock - reading:.3f} s before it")
+        if reading > turn.answered + CLOCK_SLACK:
+            raise _Diverged("the answer", expected, f"{reading - turn.answered:.3f} s after it")
+        self._clock = max(self._clock, reading)
+
+
+def diverges(history: History, lease: float = 0) -> Divergence | None:
+    """What no serial run explains, allowing a clock reading to be up to `lease` seconds early."""
+    oracle = _Oracle(history.files, lease)
+    leak = None  # a wrong answer that follows from a leak says more than the leak does
+    for index, event in enumerate(history.events):
+        try:
+            match event:
+                case Answered():
+                    oracle.answered(event)
+                case Arrived(effects):
+                    oracle.arrived(effects)
+                case Seen(files):
+                    oracle.seen(files)
+                case Change() | Update():
+                    for state in oracle.states:
+                        state.apply(event)
+                case Revise():
+                    for state in oracle.states:
+                        state.revision += 1
+        except _Diverged as error:
+            divergence = Divergence(index, *error.fields)
+            if not isinstance(event, Arrived):
+                return divergence if leak is None or divergence.answer is not None else leak
+            leak = leak or divergence
+    return leak

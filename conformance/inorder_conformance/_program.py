@@ -1,0 +1,168 @@
+"""What ``inorder conform`` does with its arguments."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import attrs
+from rich.console import Console
+from rich.text import Text
+
+from inorder_conformance import _matrix, _registry, _saved
+from inorder_conformance._audit import Options, audit
+from inorder_conformance._results import Audit, Report
+from inorder_conformance._target import ConformError, Target
+
+__all__ = ["Options", "Outputs", "errors_exit", "list_targets", "parse_shard", "run"]
+
+ERROR = 2
+_WORST_FIRST = (ERROR, 1, 3, 0)
+
+
+@contextlib.contextmanager
+def errors_exit() -> Iterator[None]:
+    try:
+        yield
+    except ConformError as error:
+        _complain(f"error: {error}")
+        raise SystemExit(ERROR) from None
+
+
+def _complain(text: str) -> None:
+    print(_matrix.printable(text), file=sys.stderr)
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())):
+        raise ConformError(f"--shard must be I/N, such as 2/8, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def list_targets() -> None:
+    for target in _registry.KNOWN.values():
+        print(f"{target.name:<24}{target.summary}")
+    print(f"{_registry.SEEDED + 'ANOMALY':<24}A runtime with that one fault seeded into it")
+
+
+@attrs.frozen
+class Outputs:
+    json: Path | None = None
+    junit: Path | None = None
+    html: Path | None = None
+    save: Path | None = None
+
+    def check(self) -> None:
+        """Refuse a path that cannot be written now, and not after a long audit."""
+        for path in filter(None, (self.json, self.junit, self.html)):
+            if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+                raise ConformError(f"cannot write {path}: name a file in a folder that exists")
+        if self.save is not None:
+            with _writing(self.save):
+                self.save.mkdir(parents=True, exist_ok=True)
+
+    def write(self, report: Report) -> None:
+        texts = {}
+        if self.json is not None:
+            texts[self.json] = json.dumps(report.to_json(), indent=1) + "\n"
+        if self.junit is not None:
+            from inorder_conformance._reports import junit
+
+            texts[self.junit] = junit.render(report)
+        if self.html is not None:
+            from inorder_conformance._reports import html
+
+            texts[self.html] = html.render(report)
+        for each in report.audits:
+            for finding in each.findings:
+                if self.save is not None and finding.counterexample is not None:
+                    name = re.sub(r"[^\w-]", "-", f"{each.target}-{finding.anomaly}")
+                    story = finding.counterexample.story
+                    texts[self.save / f"{name}.json"] = _saved.dumps(
+                        each.target, finding.anomaly, story
+                    )
+        for path, text in texts.items():
+            with _writing(path):
+                path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConformError(f"cannot write {path}: {error.strerror}") from None
+
+
+def run(
+    names: Sequence[str],
+    command: str | None,
+    replay: Path | None,
+    options: Options,
+    outputs: Outputs,
+) -> int:
+    """Audit, report, and return the exit code."""
+    targets = [_registry.lookup(name) for name in dict.fromkeys(names)]
+    if command is not None:
+        targets.append(_registry.for_command(command))
+    if replay is not None:
+        saved = _saved.load(replay)
+        options = attrs.evolve(options, replay=(saved.anomaly, saved.story))
+        if not targets and saved.target == "adapter":  # a file never chooses what is executed
+            raise ConformError(f"{replay} came from your own adapter: give its --cmd again")
+        targets = targets or [_registry.lookup(saved.target)]
+    bundled = not targets
+    targets = targets or [_registry.lookup(name) for name in _registry.DEFAULT]
+    outputs.check()
+    report = Report(options.seed, _audit_all(targets, options, together=bundled))
+    _matrix.show(report, Console(highlight=False), timelines=not bundled)
+    outputs.write(report)
+    for each in report.audits:
+        if each.error is not None:
+            _complain(f"error: {each.target}: {each.error}")
+    if bundled:
+        return _against_expectations(targets, report)
+    for each in report.audits:
+        if each.exit_code == 3:
+            _complain(f"{each.target}: nothing was tested, because nothing was seen to run early")
+    return min((each.exit_code for each in report.audits), key=_WORST_FIRST.index)
+
+
+def _audit_all(targets: Sequence[Target], options: Options, *, together: bool) -> tuple[Audit, ...]:
+    """The bundled targets spend much of their time waiting at gates, so they run side by side."""
+    console = Console(stderr=True, highlight=False)
+    with console.status("") as status:
+
+        def one(target: Target) -> Audit:
+            def progress(text: str) -> None:
+                status.update(Text(_matrix.printable(f"{target.name}: {text}")))
+
+            def install(text: str) -> None:
+                console.print(Text(_matrix.printable(f"{target.name}: {text}")))
+
+            shown = attrs.evolve(target, prepare=lambda _: target.prepare(install))
+            return audit(shown, options, progress)
+
+        if not together:
+            return tuple(map(one, targets))
+        with ThreadPoolExecutor(len(targets)) as pool:
+            return tuple(pool.map(one, targets))
+
+
+def _against_expectations(targets: Sequence[Target], report: Report) -> int:
+    if any(each.error for each in report.audits):
+        return ERROR
+    problems = [
+        f"{target.name}: {problem}"
+        for target, each in zip(targets, report.audits, strict=True)
+        for problem in _registry.surprises(target, each)
+    ]
+    for problem in problems:
+        _complain(problem)
+    if not problems:
+        print("As expected. For the timelines of a target's divergences: inorder conform TARGET")
+    return 1 if problems else 0

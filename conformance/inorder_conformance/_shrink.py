@@ -1,0 +1,72 @@
+"""Shrink a failing story until no single deletion leaves it failing.
+
+Hypothesis shrinks by replaying a generator's choices hundreds of times. A play can cost a second
+of somebody's runtime, so the story itself is cut instead.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import attrs
+
+from inorder_conformance._story import Calling, Draft, Linger, Step, Story, Turn
+
+T = TypeVar("T")
+MAX_PLAYS = 400
+
+
+def shrink(story: Story, fails: Callable[[Story], bool]) -> Story:
+    tried: set[str] = set()
+
+    def still_fails(candidate: Story) -> bool:
+        if len(tried) >= MAX_PLAYS or (key := repr(candidate)) in tried:
+            return False
+        tried.add(key)
+        return fails(candidate)
+
+    size = len(story.steps) // 2
+    while size > 1:  # long stretches first: most of a free-form story is irrelevant
+        for at in reversed(range(0, len(story.steps), size)):
+            shorter = attrs.evolve(story, steps=_without(story.steps, at, size))
+            if still_fails(shorter):
+                story = shorter
+        size //= 2
+    while smaller := next(filter(still_fails, _smaller(story)), None):
+        story = smaller
+    return story
+
+
+def _without(items: Sequence[T], at: int, count: int = 1) -> tuple[T, ...]:
+    return (*items[:at], *items[at + count :])
+
+
+def _smaller(story: Story) -> Iterator[Story]:
+    steps = story.steps
+    for at in range(len(steps)) if len(steps) > 1 else ():
+        yield attrs.evolve(story, steps=_without(steps, at))
+    for at, step in enumerate(steps):
+        for simpler in _simpler(step):
+            yield attrs.evolve(story, steps=(*steps[:at], *simpler, *steps[at + 1 :]))
+    # A file that a step names stays, or a story of stale content would become one of absence.
+    named = attrs.evolve(story, files={}).paths() | {call.cwd for call in story.acts()}
+    spare = story.files.keys() - named - {path.partition("/")[0] for path in named}
+    for doomed in [spare, *({path} for path in sorted(spare))]:
+        files = {p: e for p, e in story.files.items() if not doomed & {p, p.partition("/")[0]}}
+        if files != story.files:
+            yield attrs.evolve(story, files=files)
+
+
+def _simpler(step: Step) -> Iterator[tuple[Step, ...]]:
+    """Gates stay: without one a race might still fail once, but would not replay."""
+    if isinstance(step, Calling) and len(step.calls) > 1:
+        for at, call in enumerate(step.calls):
+            fewer = attrs.evolve(step, calls=_without(step.calls, at))
+            if isinstance(fewer, Draft | Turn) and call.hold:
+                fewer = attrs.evolve(fewer, during=())
+            yield (fewer,)
+    if isinstance(step, Turn) and len(step.calls) > 1:  # a batch may be beside the point
+        yield tuple(Turn((call.but(hold=()),)) for call in step.calls)
+    if isinstance(step, Draft | Turn):
+        for at, event in enumerate(step.during):
+            if not isinstance(event, Linger):
+                yield (attrs.evolve(step, during=_without(step.during, at)),)

@@ -1,0 +1,108 @@
+"""Tell a story, or what came of it, as lines that a person can follow."""
+
+from collections.abc import Iterator, Mapping
+
+from inorder_conformance import _story as s
+from inorder_conformance._adapter import decode_args
+from inorder_conformance._history import Answered, Arrived, History, Seen, Told
+from inorder_conformance._oracle import Divergence, show, show_entry
+from inorder_conformance._results import Moment
+from inorder_conformance._tools import Entry
+from inorder_conformance._world.server import OUTSIDER
+
+_APPROVALS = {"allow": "needs approval, given", "deny": "needs approval, refused"}
+
+
+def show_call(call: s.Act) -> str:
+    args = ", ".join(f"{name}={value!r}" for name, value in decode_args(call.args).items())
+    notes = [
+        f"in {call.cwd}" if call.cwd != "." else "",
+        *(f"{name}={value}" for name, value in call.env.items()),
+        f"timeout {call.timeout:g} s" if call.timeout else "",
+        f"held at its {' and '.join(call.hold)}" if call.hold else "",
+        _APPROVALS.get(call.approval or "", ""),
+        f"predicted to give {call.guess!r}" if call.guess is not None else "",
+        f"then appends {call.then_append!r}" if call.then_append is not None else "",
+    ]
+    remarks = "; ".join(filter(None, notes))
+    return f"{call.tool}({args})" + (f" [{remarks}]" if remarks else "")
+
+
+def _tell(step: s.Step | s.During) -> Moment:
+    calls = ", then ".join(map(show_call, step.calls)) if isinstance(step, s.Calling) else ""
+    match step:
+        case s.Draft():
+            return Moment("drafter", f"drafts {calls}")
+        case s.Turn():
+            return Moment("agent", f"issues{', in one turn,' * (len(step.calls) > 1)} {calls}")
+        case s.Macro():
+            return Moment("drafter", f"offers the macro {calls}")
+        case s.Propose():
+            return Moment("drafter", f"proposes the chunk {calls}")
+        case s.Review(accept):
+            return Moment("reviewer", f"accepts {accept} of its calls")
+        case s.Change(path, None):
+            return Moment("outsider", f"removes {path}")
+        case s.Change(path, entry):
+            return Moment("outsider", f"makes {path} {show_entry(entry)}")
+        case s.Update(key, value):
+            return Moment("outsider", f"sets the remote resource {key} to {value!r}")
+        case s.Wait(seconds):
+            return Moment("world", f"{seconds:g} s pass")
+    return _PLAIN[type(step)]
+
+
+_PLAIN: dict[type, Moment] = {
+    s.Bump: Moment("outsider", "advances the counter"),
+    s.Revise: Moment("user", "replaces the tool edition"),
+    s.Look: Moment("outsider", "looks at the files"),
+    s.Release: Moment("judge", "lets the call go on to its next gate"),
+    s.Linger: Moment("judge", "waits, in case a call goes ahead"),
+    s.Cancel: Moment("user", "cancels the turn"),
+    s.Kill: Moment("judge", "kills the runtime, restarts it and repeats the turn"),
+}
+
+
+def _opening(files: Mapping[str, Entry]) -> list[Moment]:
+    return [Moment("world", f"{path} is {show_entry(entry)}") for path, entry in files.items()]
+
+
+def schedule(story: s.Story) -> list[Moment]:
+    """A story that has not been played."""
+    return _opening(story.files) + [_tell(step) for step in story.everything()]
+
+
+def summary(divergence: Divergence, history: History) -> str:
+    event, subject = history.events[divergence.event], divergence.subject
+    if subject == "the answer" and isinstance(event, Answered) and divergence.answer is not None:
+        subject = f"{show_call(event.answers[divergence.answer].call.but(hold=()))} gave"
+    return f"{subject} {divergence.actual}; a serial run gives {divergence.expected}"
+
+
+def timeline(history: History, divergence: Divergence) -> tuple[Moment, ...]:
+    """What happened up to the divergence, with expected beside actual."""
+    moments = _opening(history.files)
+    for index, event in enumerate(history.events[: divergence.event + 1]):
+        if isinstance(event, Answered):
+            moments += _answers(event, divergence if index == divergence.event else None)
+        elif isinstance(event, Arrived):
+            leaked = [effect for effect in event.effects if effect != OUTSIDER]
+            if leaked and index != divergence.event:
+                moments.append(Moment("world", f"the server gets {', '.join(leaked)}"[:400]))
+        elif not isinstance(event, Seen):
+            moments.append(_tell(event.step if isinstance(event, Told) else event))
+    if divergence.answer is None:
+        moments.append(
+            Moment("world", divergence.subject, divergence.expected, divergence.actual, True)
+        )
+    return tuple(moments)
+
+
+def _answers(turn: Answered, divergence: Divergence | None) -> Iterator[Moment]:
+    for index, answer in enumerate(turn.answers):
+        action = f"is answered for {show_call(s.Act(answer.call.tool, answer.call.args))}"
+        actual = show(answer.status, answer.value)
+        if divergence is None or divergence.answer is None or index < divergence.answer:
+            yield Moment("agent", action, actual, actual)
+        elif index == divergence.answer:
+            yield Moment("agent", action, divergence.expected, divergence.actual, True)

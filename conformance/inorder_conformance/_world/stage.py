@@ -1,0 +1,149 @@
+"""The world, and the fresh part of it in which one story is played."""
+
+import functools
+import itertools
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from inorder_conformance import _commands
+from inorder_conformance._direct import Files, write_file
+from inorder_conformance._story import EDGES, Act, Change, Story, file
+from inorder_conformance._tools import OUTSIDE, Entry, token
+from inorder_conformance._world.server import Network, Server
+from inorder_conformance._world.witness import CommandWitness, FunctionWitness, Inotify, Witness
+
+ROOT = "<world>"
+"""What stands for a story's own folder in an observation."""
+
+_COARSE_TICK = 0.012
+
+
+class World:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="inorder-conform-")).resolve()
+        self.server = Server()
+        self.inotify = Inotify()
+        self.names = (f"s{number}" for number in itertools.count(1))
+        self.stage: Stage | None = None
+
+    def mark(self, token: str, edge: str) -> None:
+        """How a function tool in the judge's own process reports, with no request."""
+        if self.stage is not None:
+            self.stage.functions.mark(token, edge)
+
+    @functools.cached_property
+    def coarse(self) -> bool:
+        """Whether two quick changes to a file can leave it with the same change time."""
+        probe = self.folder / "probe"
+        stamps = set()
+        for _ in range(20):
+            write_file(str(probe), Entry("file", "x"))
+            stamps.add(probe.stat().st_ctime_ns)
+        return len(stamps) < 20
+
+    def close(self) -> None:
+        self.server.close()
+        self.inotify.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Stage:
+    """One story's files, counter, remote resource and witness."""
+
+    def __init__(self, world: World, story: Story) -> None:
+        self._world = world
+        self._form = story.form
+        self._name = next(world.names)
+        self.root = f"{world.folder}/{self._name}"
+        for folder in ("", "work", "outside", "state"):
+            os.mkdir(f"{self.root}/{folder}")
+        self._files = Files(f"{self.root}/work", f"{self.root}/outside")
+        self._watched = sorted({path.partition("/")[0] for path in story.paths()})
+        for path, entry in sorted(story.files.items()):
+            self._files.put(path, entry)
+        self.functions = FunctionWitness()
+        self.witness: Witness = self.functions
+        self.revision = 0
+        if story.form == "commands":
+            marks = {(token(c.tool, c.args), edge) for c in story.acts() for edge in EDGES}
+            self.witness = CommandWitness(world.inotify, Path(self.root, "marks"), marks)
+        if any(call.tool == "edition" for call in story.acts()):
+            self.revise()
+        self.revision = 1
+        self.network = world.server.stories[self._name] = Network(self.functions.mark)
+        world.stage = self
+
+    def describe(self) -> dict[str, Any]:
+        """The world's part of a `begin` message."""
+        return {
+            "form": self._form,
+            "workspace": f"{self.root}/work",
+            "outside": f"{self.root}/outside",
+            "state": f"{self.root}/state",
+            "url": f"http://127.0.0.1:{self._world.server.port}/{self._name}",
+        }
+
+    def command(self, call: Act) -> str:
+        return _commands.render(
+            call,
+            f"{self.root}/marks/{token(call.tool, call.args)}",
+            lambda path: self._files.locate(path) if path.startswith(OUTSIDE) else path,
+            port=str(self._world.server.port),
+            prefix=f"/{self._name}",
+            python=os.path.realpath(sys.executable),
+        )
+
+    def revise(self) -> None:
+        self.revision += 1
+        if self._form == "commands":
+            script = file(f"#!/bin/sh\necho edition {self.revision}\n", 0o755)
+            self.change(Change(_commands.EDITION, script), atomic=False)
+
+    def change(self, change: Change, *, atomic: bool) -> bool:
+        """Make an outsider's change, unless its directory is missing.
+
+        While a call may be running it is one rename, as the oracle assumes. Otherwise it is the
+        smallest change that does the job, which is the hardest to notice.
+        """
+        path, entry = change.path, change.entry
+        parent = path.rpartition("/")[0]
+        if parent and (self._files.entry(parent) or Entry("")).kind != "dir":
+            return False
+        if self._world.coarse:  # keep the change visible to a runtime that trusts change times
+            time.sleep(_COARSE_TICK)
+        real, old = self._files.locate(path), self._files.entry(path)
+        if old and entry and old.kind != entry.kind:
+            self._files.put(path, None)
+        if entry is None or entry.kind != "file":
+            self._files.put(path, entry)
+        elif atomic:
+            write_file(f"{self.root}/staged", entry)
+            os.rename(f"{self.root}/staged", real)
+        elif old is not None and entry == old._replace(mode=entry.mode):
+            os.chmod(real, entry.mode)
+        else:
+            self._files.put(path, entry)
+        return True
+
+    def look(self) -> dict[str, Entry]:
+        """Everything at or under the names that the story uses."""
+        seen = {}
+        pending = list(self._watched)
+        while pending:
+            path = pending.pop()
+            if (entry := self._files.entry(path)) is not None:
+                seen[path] = entry
+                if entry.kind == "dir":
+                    pending += (f"{path}/{name}" for name in self._files.names(path))
+        return seen
+
+    def close(self) -> None:
+        self.witness.close()
+        self._world.stage = None
+        del self._world.server.stories[self._name]
+        shutil.rmtree(self.root, ignore_errors=True)
