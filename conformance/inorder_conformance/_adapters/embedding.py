@@ -21,6 +21,18 @@ _EFFECTS = {
 }
 
 
+def _pack(entry: Entry | None) -> Any:
+    """An entry as one string, which an executor can copy and compare at no cost."""
+    return core.ABSENT if entry is None else f"{entry.kind} {entry.mode} {entry.mtime} {entry.text}"
+
+
+def _unpack(value: object) -> Entry | None:
+    if not isinstance(value, str):
+        return None
+    kind, mode, mtime, text = value.split(" ", 3)
+    return Entry(kind, text, int(mode), int(mtime))
+
+
 class FileStore:
     """The story's real files, with versions that never repeat.
 
@@ -39,7 +51,7 @@ class FileStore:
         with self._lock:
             version = self.version(resource)
             entry = self._files.entry(resource)
-        return core.ABSENT if entry is None else tuple(entry), version
+        return _pack(entry), version
 
     def version(self, resource: str, /) -> str:
         real = self._files.locate(resource)
@@ -67,7 +79,7 @@ class FileStore:
             if expected not in (None, self.version(resource)):
                 return None
             self._foreign_changes(parent)
-            self._files.put(resource, None if value is core.ABSENT else Entry(*value))
+            self._files.put(resource, _unpack(value))
             self._writes[resource] += 1
             self._stamps[parent] = _stamp(parent)
             version = self.version(resource)
@@ -100,14 +112,13 @@ class _ContextAccess:
         self._direct = session.direct
 
     def entry(self, path: str) -> Entry | None:
-        value = self._context.read(path, None)
-        return None if value is None else Entry(*value)
+        return _unpack(self._context.read(path, None))
 
     def names(self, path: str) -> list[str]:
         return [name.rpartition("/")[2] for name in self._context.list(path)]
 
     def put(self, path: str, entry: Entry | None) -> None:
-        self._context.write(path, core.ABSENT if entry is None else tuple(entry))
+        self._context.write(path, _pack(entry))
 
     def fetch(self, key: str) -> str:
         return str(self._context.fetch(key))
