@@ -118,3 +118,9 @@ def test_a_folder_is_searched_and_its_other_json_passed_over(tmp_path):
     save(tmp_path / "deep", as_lines(support.claude_code()), "session.jsonl")
     result = estimate(tmp_path, "--json")
     assert (result.exit_code, json.loads(result.stdout)["runs"]) == (0, 1)
+
+
+def test_a_call_with_no_result_is_left_out_and_said_to_be(tmp_path):
+    text = estimate(save(tmp_path, as_lines(support.claude_code()[:-1]))).stdout
+    assert "2 calls" in text
+    assert "Left out: 1 call with no result" in text

@@ -20,6 +20,7 @@ WAYS_TO_SAVE = {
     "cr": lambda text: text.replace("\n", "\r"),
     "blank lines": lambda text: "\n \n" + text.replace("\n", "\n\r\n\t\n"),
     "no last newline": str.rstrip,
+    "capital roles": lambda text: text.replace('"role": "assistant"', '"role": "Assistant "'),
     "utf-16": lambda text: text.encode("utf-16"),
     "cut-off line": lambda text: text + '{"type": "assistant", "mess',
 }
@@ -78,6 +79,7 @@ STAMP_LINE = DOCUMENT[: DOCUMENT.index(support.iso(12))].count("\n") + 1
         (DOCUMENT.replace(support.iso(12), "noon"), STAMP_LINE, '"timestamp" should be'),
         (DOCUMENT[:200], DOCUMENT[:200].rstrip().count("\n") + 1, "cut off"),
         (DOCUMENT * 2, DOCUMENT.count("\n") + 1, "text follows"),
+        (as_lines(support.openai()).replace("assistant", "bot"), 3, '"role" should be'),
         ('{"name": "a package"}', 1, "found no run"),
         ('{"schema_version": "ATIF-v2.0"}', 1, "should be ATIF-v1.x"),
         ("[" * 100_000 + "]" * 100_000, 1, "nested too deeply"),

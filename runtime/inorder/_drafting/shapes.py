@@ -16,7 +16,9 @@ def command_of(call: Call) -> str | None:
 
 def key_of(call: Call) -> str:
     """A short name for exactly this call. It only steers guesses: the core compares the calls."""
-    text = f"{call.tool}{sorted(call.args.items())!r}"
+    # A candidate serves a command whatever its time limit.
+    ignored = "timeout" if call.tool == COMMAND_TOOL else None
+    text = f"{call.tool}{sorted(item for item in call.args.items() if item[0] != ignored)!r}"
     if len(text) <= _LONGEST_KEY:
         return text
     return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=16).hexdigest()

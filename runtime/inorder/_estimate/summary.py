@@ -34,6 +34,7 @@ class Summary:
     timings: Counter[Timings] = attrs.Factory(Counter)
     calls: int = 0
     predicted: int = 0
+    unanswered: int = 0
     model_seconds: float = 0.0
     tool_seconds: float = 0.0
     ceiling: dict[int, float] = attrs.Factory(lambda: dict.fromkeys(SPEEDS, 0.0))
@@ -44,6 +45,7 @@ class Summary:
         self.formats[recording.format] += 1
         self.timings[timings] += 1
         self.calls += len(timeline.waits)
+        self.unanswered += sum(not action.answered for action in recording.actions())
         self.predicted += sum(wait.drafted is not None for wait in timeline.waits)
         if timings == "full":
             self.model_seconds += timeline.model_seconds
@@ -86,6 +88,7 @@ class Summary:
             "timings": dict(sorted(self.timings.items())),
             "calls": self.calls,
             "calls_predicted": self.predicted,
+            "calls_unanswered": self.unanswered,
             "model_seconds": rounded(self.model_seconds),
             "tool_seconds": rounded(self.tool_seconds),
             "tool_share": rounded(self.tool_seconds / (self.total() or 1)),

@@ -22,6 +22,8 @@ def _lines(summary: Summary) -> Iterator[str]:
     if summary.calls:
         share = summary.predicted / summary.calls
         yield f"The default drafter foresaw {summary.predicted:,} of them ({share:.0%})."
+    if summary.unanswered:
+        yield f"Left out: {_count(summary.unanswered, 'call')} with no result in the log."
     for timings, lack in _LACKS.items():
         if runs := summary.timings[timings]:
             yield f"{_count(runs, 'run')} cannot be timed: the log has {lack}."

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from inorder._recordings import fields
 from inorder._recordings.builder import TurnBuilder
-from inorder._recordings.fields import Object
+from inorder._recordings.fields import Malformed, Object
 from inorder._recordings.model import Recording, Role, Turn
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t\r]*\n")
@@ -44,13 +44,18 @@ def read_tau2(results: Object) -> Iterator[Recording]:
         )
 
 
+def role_of(message: Object) -> str:
+    role = message.get("role")
+    return role.strip().lower() if isinstance(role, str) else ""
+
+
 def _system_prompt(messages: list[Object]) -> str:
-    prompts = (m for m in messages if m.get("role") in ("system", "developer"))
+    prompts = (m for m in messages if role_of(m) in ("system", "developer"))
     return "\n".join(fields.text(message, "content") for message in prompts)
 
 
 def _add_message(builder: TurnBuilder, message: Object) -> None:
-    kind = message.get("role") or message.get("type")
+    kind = role_of(message) or message.get("type")
     if kind in ("user", "assistant"):
         role: Role = "user" if kind == "user" else "agent"
         builder.say(role, fields.text(message, "content"), _moment(message))
@@ -60,6 +65,8 @@ def _add_message(builder: TurnBuilder, message: Object) -> None:
             call_id = fields.label(result, "tool_call_id" if "tool_call_id" in result else "id")
             output = fields.text(result, "content")
             builder.answer(call_id, output, _moment(result), failed=bool(result.get("error")))
+    elif role_of(message) and fields.objects(message, "tool_calls"):
+        raise Malformed(message, "role", '"assistant" in a message with tool calls')
     elif kind == "function_call":  # The Responses API logs a call as an item of its own.
         last = builder.turns[-1] if builder.turns else None
         if last is None or last.role != "agent" or (last.actions and last.actions[0].answered):
@@ -92,7 +99,7 @@ def read_mini_swe_agent(document: Object) -> Recording:
     rejected = False
     for message in messages:
         extra, content = fields.mapping(message, "extra"), fields.text(message, "content")
-        if message.get("role") == "assistant" or "actions" in extra:
+        if role_of(message) == "assistant" or "actions" in extra:
             turn = builder.say("agent", content, _moment(message))
             response = extra.get("response")
             created = fields.moment(response, "created") if isinstance(response, dict) else None
@@ -100,12 +107,12 @@ def read_mini_swe_agent(document: Object) -> Recording:
             for command in _commands(content, extra):
                 builder.ask(None, "bash", {"command": command})
             rejected = not turn.actions
-        elif message.get("role") in ("user", "tool", "exit") or "returncode" in extra:
+        elif role_of(message) in ("user", "tool", "exit") or "returncode" in extra:
             code = _return_code(content, extra)
             output = fields.text(extra, "raw_output") if "raw_output" in extra else _unwrap(content)
             answered = builder.answer(None, output, _moment(message), exit_code=code)
             # What follows a reply with no command is the harness's complaint, not the user.
-            if answered is None and message.get("role") == "user" and not rejected:
+            if answered is None and role_of(message) == "user" and not rejected:
                 builder.say("user", content, _moment(message))
     for (turn, started), (_, next_started) in pairwise(requests):
         if turn.seconds is None and started is not None and next_started is not None:

@@ -76,7 +76,7 @@ def _read_events(events: list[Object]) -> list[Recording]:
         return list(read_claude_code(events))
     if any(map(_is_openhands, events)):
         return [read_openhands(events)]
-    if any(e.get("role") in ("user", "assistant") for e in events):
+    if any(chat.role_of(e) in ("user", "assistant") for e in events):
         if any(str(e.get("content")).startswith("<returncode>") for e in events):
             return [chat.read_mini_swe_agent({"messages": events})]
         return [chat.read_openai(events)]

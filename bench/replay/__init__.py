@@ -1,0 +1,1 @@
+"""Agents' commands really executed, with the model replaced by its delays."""

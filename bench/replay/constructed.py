@@ -1,0 +1,155 @@
+"""Constructed tasks on real projects. No agent made these calls.
+
+The three loops share one script, so that none is tuned to its project. It has ten rounds of edits
+and tests. Three edits are wrong turns: two break the tests, and one is undone before it is ever
+tested. Between the last relevant edit and the test come one to four turns of the
+model. Every turn takes the median time of a turn in the recordings.
+"""
+
+import random
+import shlex
+
+import attrs
+
+from bench.replay.tasks import Move, Task
+
+THINKING = 4.0
+
+
+@attrs.frozen
+class _Change:
+    file: str
+    old: str
+    """A basic regular expression."""
+    new: str
+
+
+@attrs.frozen
+class _Project:
+    test: str
+    narrow_test: str
+    harmless: tuple[_Change, ...]
+    breaking: tuple[_Change, ...]
+
+
+_FILTERS, _TESTS = "src/jinja2/filters.py", "src/jinja2/tests.py"
+_JINJA = _Project(
+    "pytest -q",
+    "pytest -q tests/test_filters.py",
+    harmless=(
+        _Change(_TESTS, "return value % 2 == 1", "return value % 2 != 0 and True"),
+        _Change(_FILTERS, "soft_str(s).capitalize()", "soft_str(s)[:].capitalize()"),
+        _Change(_TESTS, "return value is other", "return id(value) == id(other)"),
+        _Change(_FILTERS, ".center(width)", '.center(width, " ")'),
+        _Change(_TESTS, "return value in seq", "return bool(value in seq)"),
+        _Change(_FILTERS, "return soft_str(s).lower()", "return soft_str(s)[:].lower()"),
+        _Change(_TESTS, "return value is None", "return None is (value)"),
+    ),
+    breaking=(
+        _Change(_FILTERS, "return soft_str(s).upper()", "return soft_str(s).casefold()"),
+        _Change(_TESTS, "return value % 2 == 0", "return value % 2 == 10"),
+        _Change(_FILTERS, ".strip(chars)", ".lstrip(chars)"),
+    ),
+)
+_LUA = _Project(
+    "make test",
+    "make lstrlib.o",
+    harmless=(
+        _Change("lstrlib.c", "define MAXCCALLS\t200", "define MAXCCALLS\t220"),
+        _Change("lvm.c", "MAXTAGLOOP\t2000", "MAXTAGLOOP\t2500"),
+        _Change("lparser.c", "MAXVARS\t\t200", "MAXVARS\t\t199"),
+        _Change("ltablib.c", "RANLIMIT\t100u", "RANLIMIT\t120u"),
+        _Change("lstrlib.c", "LUA_MAXCAPTURES\t\t32", "LUA_MAXCAPTURES\t\t40"),
+        _Change("lvm.c", "MAXTAGLOOP\t2500", "MAXTAGLOOP\t3000"),
+        _Change("lparser.c", "MAXVARS\t\t199", "MAXVARS\t\t198"),
+    ),
+    breaking=(
+        _Change("lstrlib.c", "= toupper(uchar", "= tolower(uchar"),
+        _Change("lmathlib.c", "imax = i;", "imax = 1;"),
+        _Change("ltablib.c", "(&b, sep, lsep)", "(\\&b, sep, 0)"),
+    ),
+)
+_PARSE, _STRINGIFY, _UTILS = "lib/parse.js", "lib/stringify.js", "lib/utils.js"
+_QS = _Project(
+    "npm test",
+    "tape test/parse.js",
+    harmless=(
+        _Change(_UTILS, "var limit = 1024;", "var limit = 1 << 10;"),
+        _Change(_PARSE, "parameterLimit: 1000,", "parameterLimit: 1e3,"),
+        _Change(_STRINGIFY, "skipNulls: false,", "skipNulls: !1,"),
+        _Change(_UTILS, "concat(a, b)", "concat(a).concat(b)"),
+        _Change(_PARSE, "allowDots: false,", "allowDots: !1,"),
+        _Change(_STRINGIFY, "encode: true,", "encode: !0,"),
+        _Change(_PARSE, "arrayLimit: 20,", "arrayLimit: 2e1,"),
+    ),
+    breaking=(
+        _Change(_PARSE, "depth: 5,", "depth: 50,"),
+        _Change(_STRINGIFY, "delimiter: '&',", "delimiter: ';;',"),
+        _Change(_UTILS, "object RegExp", "object Regex"),
+    ),
+)
+
+_SCRIPT = """
+    search test
+    edit view test
+    break view note test
+    undo test
+    edit edit view diff test
+    break view narrow test
+    undo view note diff test
+    search edit note view test
+    break undo edit view note test
+    edit edit view note diff test
+"""
+
+
+def _loop(name: str, project: _Project) -> Task:
+    harmless, breaking = iter(project.harmless), iter(project.breaking)
+    change, broken = project.harmless[0], False
+    moves: list[Move] = []
+    for word in _SCRIPT.split():
+        if word in ("edit", "break"):
+            broken = word == "break"
+            change = next(breaking if broken else harmless)
+        broken = broken and word != "undo"
+        substitute = f"sed -i {shlex.quote(f's|{change.old}|{change.new}|')} {change.file}"
+        command = {
+            "search": f"grep -n return {change.file} | head -40",
+            "edit": substitute,
+            "break": substitute,
+            "undo": f"git checkout -q -- {change.file}",
+            "view": f"grep -n -C3 -F -- {shlex.quote(change.new[-6:])} {change.file} | head -40",
+            "note": f"echo '- Step {len(moves)}: changed {change.file}' >> NOTES.md",
+            "diff": "git diff",
+            "narrow": project.narrow_test,
+            "test": project.test,
+        }[word]
+        expected = 0 if word == "test" and not broken else None
+        moves.append(Move(command, THINKING, unrelated=word == "note", recorded_exit=expected))
+    return Task(name, name, moves)
+
+
+def _unpredictable() -> Task:
+    """Edits and new scripts invite guesses, and no slow command ever comes twice."""
+    rng = random.Random(0)
+    suites = ["api", "debug", "ext", "imports", "loader", "nodes", "runtime", "security", "utils"]
+    rng.shuffle(suites)
+    commands = []
+    for n, suite in enumerate(suites):
+        template = f"{{{{ range({rng.randrange(10**5, 10**6)}) | sum }}}}"
+        commands += [
+            f"echo '# {n}' >> src/jinja2/{rng.choice(['filters', 'tests', 'utils'])}.py",
+            f"grep -rn {suite} src --include='*.py' | wc -l",
+            f"pytest -q tests/test_{suite}.py -k 'not x{n}'",
+            f"echo 'import jinja2' > scratch_{n}.py",
+            f"python -c \"import jinja2; print(jinja2.Template('{template}').render())\"",
+        ]
+    return Task("unpredictable", "unpredictable", [Move(c, THINKING) for c in commands])
+
+
+TASKS = (
+    _loop("loop-pytest", _JINJA),
+    _loop("loop-make", _LUA),
+    _loop("loop-node", _QS),
+    _unpredictable(),
+)

@@ -1,0 +1,86 @@
+"""Running a task serially and then with each system, each time on a fresh copy of its tree."""
+
+import hashlib
+import json
+import os
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+
+import inorder
+import inorder_core
+from bench.replay import jail
+from bench.replay.environments import Environment, SetupError, needs_of
+from bench.replay.tasks import Replay, Task, Trial
+from bench.replay.timing import Speed, speed_of
+
+Tree = dict[str, tuple[int, str]]
+
+
+def run_trial(
+    task: Task,
+    environment: Environment,
+    runs: Sequence[tuple[str, Speed]],
+    toolahead: Path | None = None,
+) -> Trial:
+    serial, expected = _replay(task, environment, "serial", 1, None)
+    pairs = zip(task.moves, serial.answers, strict=True)
+    task = attrs.evolve(task, moves=[move.after_serial_run(answer.wait) for move, answer in pairs])
+    others = []
+    for system, speed in runs:
+        replay, tree = _replay(task, environment, system, speed_of(speed, task), toolahead)
+        others.append(attrs.evolve(replay, tree_differences=differences(expected, tree)))
+    return Trial(task, serial, others)
+
+
+def _replay(
+    task: Task, environment: Environment, system: str, speed: float, toolahead: Path | None
+) -> tuple[Replay, Tree]:
+    code = [
+        Path(__file__).parents[2],
+        *(Path(p.__path__[0]).parent for p in (inorder, inorder_core)),
+    ]
+    visible = [*code, Path(sys.prefix), Path(sys.base_prefix), *environment.needs()]
+    visible += needs_of(toolahead) if toolahead else []
+    moves = [attrs.asdict(move) for move in task.moves]
+    job = {"system": system, "speed": speed, "moves": moves, "toolahead": str(toolahead)}
+    with tempfile.TemporaryDirectory(prefix="run-", dir=environment.tree.parent) as scratch:
+        tree = Path(scratch, "tree")
+        subprocess.run(["cp", "-a", environment.tree, tree], check=True)
+        # The copy has new inodes. Without this, the first `git diff` would read every file.
+        refresh = ["bash", "-c", 'git status >/dev/null 2>&1; exec "$@"', "-"]
+        worker = [sys.executable, "-P", "-m", "bench.replay.worker"]
+        done = subprocess.run(
+            [*jail.command(tree, Path(scratch), visible), *refresh, *worker],
+            input=json.dumps(job),
+            env=environment.variables() | {"PYTHONPATH": os.pathsep.join(map(str, code))},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        if done.returncode:
+            raise SetupError(f"{system} could not replay {task.name}: see the error above")
+        return Replay.from_json(json.loads(done.stdout)), read_tree(tree)
+
+
+def read_tree(root: Path) -> Tree:
+    """Every entry's type, mode and content, less the timestamps that two formats embed."""
+    tree: Tree = {}
+    for folder, folders, files in os.walk(root):
+        for name in folders + files:
+            path = Path(folder, name)
+            mode, content = path.lstat().st_mode, b""
+            if stat.S_ISLNK(mode):
+                content = os.fsencode(path.readlink())
+            elif stat.S_ISREG(mode) and path != root / ".git/index":
+                content = path.read_bytes()[16 if path.suffix == ".pyc" else 0 :]
+            tree[str(path.relative_to(root))] = mode, hashlib.sha256(content).hexdigest()
+    return tree
+
+
+def differences(expected: Tree, found: Tree) -> list[str]:
+    return sorted(name for name in expected | found if expected.get(name) != found.get(name))
