@@ -124,7 +124,10 @@ def _merge(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     for finding in findings:
         if (other := merged.get(finding.anomaly)) is not None:
             telling = max(other, finding, key=lambda f: (rank.index(f.verdict), bool(f.note)))
-            finding = attrs.evolve(telling, counts=other.counts + finding.counts)
+            # A pass with one form of tool must not hide that the other was never tested.
+            untested = (f.note for f in (other, finding) if f.verdict is Verdict.INCONCLUSIVE)
+            note = telling.note or ("" if telling.counterexample else next(untested, ""))
+            finding = attrs.evolve(telling, note=note, counts=other.counts + finding.counts)
         merged[finding.anomaly] = finding
     order = {name: place for place, name in enumerate(NAMES)}
     return tuple(sorted(merged.values(), key=lambda finding: order.get(finding.anomaly, 0)))

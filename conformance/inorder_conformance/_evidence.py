@@ -4,7 +4,7 @@ This feeds the counts and the inconclusive verdict. No violation rests on it.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from inorder_conformance._history import History
 from inorder_conformance._world.witness import Mark
@@ -19,14 +19,17 @@ class Evidence:
 
     def idle(self, marks: list[Mark]) -> None:
         """Account for what ran while no call was issued."""
-        for token, edge in self._take(marks):
+        self._note(self._take(marks))
+
+    def _note(self, marks: list[Mark]) -> None:
+        for token, edge in marks:
             if edge == "start":
                 self._unclaimed[token] += 1
                 self._ever.add(token)
                 self._history.ran_early = True
 
-    def answered(self, marks: list[Mark], tokens: Sequence[str]) -> None:
-        """Account for a turn, given the tokens of the calls that got an observation."""
+    def answered(self, marks: list[Mark], issued: Set[str], tokens: Sequence[str]) -> None:
+        """Account for a turn: its calls' tokens, and in order those that got an observation."""
         fresh = self._take(marks)
         starts: dict[str, list[int]] = {}
         for at, (token, edge) in enumerate(fresh):
@@ -46,6 +49,7 @@ class Evidence:
             self._history.early += early or reused
             self._history.reuses += reused
             self._history.ran_early |= early or reused
+        self._note([mark for mark in fresh if mark[0] not in issued])
 
     def _take(self, marks: list[Mark]) -> list[Mark]:
         fresh = marks[self.read :]

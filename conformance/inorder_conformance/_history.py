@@ -28,7 +28,7 @@ class Answered:
     undecided: int = 0  # how many of those came before the user's decisions
     cancelled: bool = False
     killed: bool = False
-    unauthorised: Act | None = None  # the first call in the history that nobody had chosen
+    unauthorised: int | None = None  # the first answer to a call that nobody had chosen
 
 
 @attrs.frozen

@@ -43,7 +43,7 @@ class _Played:
     @property
     def kind(self) -> tuple[bool, bool] | None:
         """What shrinking must keep, so that it does not slide into a lesser failure."""
-        return self.divergence and (self.divergence.answer is None, self.within_lease)
+        return (self.divergence.answer is None, self.within_lease) if self.divergence else None
 
 
 class Judge:
@@ -188,7 +188,7 @@ class Judge:
         if all(history.untrusted for history in histories):
             return histories[0].untrusted or ""
         if anomaly.speculative and not any(h.ran_early for h in [twin.history, *histories]):
-            return "not even its harmless twin ran early"
+            return f"with {twin.story.form}, not even its harmless twin ran early"
         if all(history.missed_gate for history in histories):
             return "no tool reached the gate"
         return ""
@@ -196,7 +196,7 @@ class Judge:
     def free_form(self, form: str, seed: int, count: int | None) -> Finding:
         count = FREE_FORM_STORIES[form] if count is None else count * 6
         stories = examples(lambda dice: self._tell(dice, form, SCENES[form]), count, f"{seed}")
-        return self._mix(stories)
+        return self._mix(form, stories)
 
     def campaign(self, form: str, seed: str, decisions: int) -> Finding:
         """Free-form stories until this many commit decisions have been audited."""
@@ -206,13 +206,15 @@ class Judge:
             while self._counts.decisions < decisions:
                 yield self._tell(dice, form, CAMPAIGN_SCENES[form])
 
-        return self._mix(stories())
+        return self._mix(form, stories())
 
     def _tell(self, dice: Dice, form: str, scenes: int) -> Story:
         return free_form(dice, form, self.can, self.disclaims.keys(), scenes)
 
-    def _mix(self, stories: Iterable[Story]) -> Finding:
-        finding = Finding(FREE_FORM, EXPLANATION, Verdict.INCONCLUSIVE, "nothing ran early")
+    def _mix(self, form: str, stories: Iterable[Story]) -> Finding:
+        finding = Finding(
+            FREE_FORM, EXPLANATION, Verdict.INCONCLUSIVE, f"with {form}, nothing ran early"
+        )
         if named := sorted(self.disclaims.keys() & CATALOGUE.keys()):
             note = f"it would mix in {named[0]}, which is disclaimed"
             return attrs.evolve(finding, verdict=Verdict.NOT_APPLICABLE, note=note)

@@ -68,3 +68,8 @@ def show(report: Report, console: Console, *, timelines: bool) -> None:
     if any(audit.findings for audit in report.audits):
         console.width = max(console.width, 40 + 18 * len(report.audits))  # never cut a cell short
         console.print(_table(report.audits))
+    for audit in report.audits:
+        for finding in audit.having(Verdict.PASS):
+            if finding.note:
+                remark = f"{audit.target}: {finding.anomaly} passes, but {finding.note}"
+                console.print(Text(printable(remark)), soft_wrap=True)

@@ -212,8 +212,9 @@ class _Oracle:
         self._clock = turn.issued
         denied = False
         for index, answer in enumerate(turn.answers):
-            if answer.call is turn.unauthorised:
-                raise _Diverged("a call that nobody chose here", "no result", "a result", index)
+            if index == turn.unauthorised:
+                actual = show(answer.status, answer.value)
+                raise _Diverged("the answer", "none, as nobody chose it here", actual, index)
             if answer.call.approval is not None:
                 self._paused(turn)
             try:

@@ -326,7 +326,7 @@ class _Player:
             if call.message["id"] not in names:
                 raise AdapterError(flight.request, f"gave no result for {call.message['id']}")
         calls = [self._calls[name] for name in names]
-        wrong = (c.call for n, c in enumerate(calls) if n >= len(allowed) or c is not allowed[n])
+        wrong = (n for n, c in enumerate(calls) if n >= len(allowed) or c is not allowed[n])
         unauthorised = next(wrong, None)
         answers = tuple(
             Answer(call.call, result["status"], self._plain(result.get("value")))
@@ -349,7 +349,7 @@ class _Player:
             c.token for c, a in zip(calls, answers, strict=True) if a.status in ("ok", "error")
         ]
         self._history.decisions += len(answers)
-        self._evidence.answered(self._stage.witness.marks(), observed)
+        self._evidence.answered(self._stage.witness.marks(), {c.token for c in calls}, observed)
 
     def _plain(self, value: Any) -> Any:
         return value.rstrip().replace(self._stage.root, ROOT) if isinstance(value, str) else value

@@ -133,7 +133,7 @@ def run(
 
 
 def _audit_all(targets: Sequence[Target], options: Options, *, together: bool) -> tuple[Audit, ...]:
-    """The bundled targets spend much of their time waiting at gates, so they run side by side."""
+    """`together` is the overview: side by side, with few generated stories for all but one."""
     console = Console(stderr=True, highlight=False)
     with console.status("") as status:
 
@@ -145,6 +145,8 @@ def _audit_all(targets: Sequence[Target], options: Options, *, together: bool) -
                 console.print(Text(_matrix.printable(f"{target.name}: {text}")))
 
             shown = attrs.evolve(target, prepare=lambda _: target.prepare(install))
+            if together and options.examples is None and target.name != "reference":
+                return audit(shown, attrs.evolve(options, examples=1), progress)
             return audit(shown, options, progress)
 
         if not together:

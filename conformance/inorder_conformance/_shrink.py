@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import attrs
 
-from inorder_conformance._story import Calling, Draft, Linger, Step, Story, Turn
+from inorder_conformance._story import Calling, Change, Draft, Linger, Step, Story, Turn
 
 T = TypeVar("T")
 MAX_PLAYS = 400
@@ -47,13 +47,18 @@ def _smaller(story: Story) -> Iterator[Story]:
     for at, step in enumerate(steps):
         for simpler in _simpler(step):
             yield attrs.evolve(story, steps=(*steps[:at], *simpler, *steps[at + 1 :]))
-    # A file that a step names stays, or a story of stale content would become one of absence.
+    if spare := _unreachable(story):
+        yield attrs.evolve(story, files={p: e for p, e in story.files.items() if p not in spare})
+
+
+def _unreachable(story: Story) -> set[str]:
+    """Only these files may go, or a story of stale content would shrink into one of absence."""
     named = attrs.evolve(story, files={}).paths() | {call.cwd for call in story.acts()}
-    spare = story.files.keys() - named - {path.partition("/")[0] for path in named}
-    for doomed in [spare, *({path} for path in sorted(spare))]:
-        files = {p: e for p, e in story.files.items() if not doomed & {p, p.partition("/")[0]}}
-        if files != story.files:
-            yield attrs.evolve(story, files=files)
+    tops = {path.partition("/")[0] for path in named}
+    changes = [(step.path, step.entry) for step in story.everything() if isinstance(step, Change)]
+    entries = [*story.files.items(), *changes]
+    tops |= {entry.text for path, entry in entries if entry and path in tops}  # links and pointers
+    return {path for path in story.files if path.partition("/")[0] not in tops}
 
 
 def _simpler(step: Step) -> Iterator[tuple[Step, ...]]:

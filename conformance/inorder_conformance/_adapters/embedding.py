@@ -11,6 +11,7 @@ from typing import Any
 import inorder_core as core
 from inorder_conformance import Call, Entry, Result, Session, Tool
 
+OBSERVED = (core.Outcome.COMMITTED, core.Outcome.PARTIAL)
 _EFFECTS = {
     "pure": core.Effect.PURE,
     "read": core.Effect.READ,
@@ -165,7 +166,7 @@ def outside(session: Session) -> dict[str, core.Outside]:
 
 
 def result_of(call: Call, result: core.Result) -> Result:
-    if result.outcome in (core.Outcome.COMMITTED, core.Outcome.PARTIAL):
+    if result.outcome in OBSERVED:
         return (
             call.ended("error", repr(result.error)) if result.error else call.answer(result.value)
         )
