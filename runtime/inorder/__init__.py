@@ -4,6 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from inorder._agent.loop import Agent as Agent
+    from inorder._agent.macro_commit import MacroCommit as MacroCommit
+    from inorder._agent.models import Endpoint as Endpoint
+    from inorder._agent.reviewed_chunks import ReviewedChunks as ReviewedChunks
+    from inorder._agent.transcript import Transcript as Transcript
+    from inorder._config import ConfigError as ConfigError
     from inorder._drafting.combined import CombinedDrafter as CombinedDrafter
     from inorder._drafting.history import HistoryDrafter as HistoryDrafter
     from inorder._drafting.interface import Draft as Draft
@@ -36,6 +42,12 @@ if TYPE_CHECKING:
 
 # Each name is imported when it is first used, so that the command line starts quickly.
 _EXPORTS = {
+    "inorder._agent.loop": ["Agent"],
+    "inorder._agent.macro_commit": ["MacroCommit"],
+    "inorder._agent.models": ["Endpoint"],
+    "inorder._agent.reviewed_chunks": ["ReviewedChunks"],
+    "inorder._agent.transcript": ["Transcript"],
+    "inorder._config": ["ConfigError"],
     "inorder._drafting.combined": ["CombinedDrafter"],
     "inorder._drafting.history": ["HistoryDrafter"],
     "inorder._drafting.interface": ["Draft", "Drafter", "Step"],

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import logging
 import marshal
@@ -29,6 +30,7 @@ _ARGUMENTS = frozenset({"command", "cwd", "env", "timeout"})
 _TRACED = frozenset({Effect.READ, Effect.BUFFERED})
 _BARRED = frozenset({Effect.IRREVERSIBLE})
 _LABEL_LENGTH = 200
+_SERIAL = "inorder: commands will run serially (%s). `inorder doctor` says how to fix that."
 
 TIME_LIMIT = Read("the time limit", "kept")
 """A timeout is a dependency and no part of the action, so that a draft need not guess it."""
@@ -47,30 +49,38 @@ class Workspace:
         fsync: bool,
     ) -> None:
         self.path, self.world, self.rules, self.lease = path, world, rules, lease
-        self.box = Sandbox(path, limits=limits, fsync=fsync)
+        self.box: Sandbox | None = None
+        self._problem = ""
+        try:
+            self.box = Sandbox(path, limits=limits, fsync=fsync)
+        except OSError as error:
+            self._problem = f"no scratch folder can be written: {error}"
         self.processes = Processes()
+        self.wrap: Callable[[str], str] = str
         self._noticed = False
 
     def prepare(self, call: Call) -> Work:
         return CommandWork(call, self)
 
     def unavailable(self) -> str | None:
-        why = self.box.unavailable
+        why = self.box.unavailable if self.box else self._problem
         if why and not self._noticed:
             self._noticed = True
-            logger.warning("inorder: commands will run serially. %s", why)
+            logger.warning(_SERIAL, why)
         return why
 
     def note_intent(self, description: str) -> Callable[[], None]:
-        token = self.box.begin_real(description)
-        return lambda: self.box.end_real(token)
+        if self.box is None:
+            raise OSError(self._problem)
+        return functools.partial(self.box.end_real, self.box.begin_real(description))
 
     def warm(self) -> None:
         self.processes.warm(Setting.capture(self.path, {}))
 
     def close(self) -> None:
         self.processes.close()
-        self.box.close()
+        if self.box is not None:
+            self.box.close()
 
 
 def _text(what: str, value: object) -> str:
@@ -112,6 +122,7 @@ class CommandWork(Work):
         cwd, env, timeout = (call.args.get(name) for name in ("cwd", "env", "timeout"))
         self.space = space
         self.command = _text("the command", call.args.get("command"))
+        self.script = space.wrap(self.command)
         self.timeout = math.inf if timeout is None else _seconds(timeout)
         self._extra = {} if env is None else _variables(env)
         folder = space.path
@@ -127,7 +138,7 @@ class CommandWork(Work):
     def _key(self) -> str:
         s = self.setting
         # Version 2 of the format does not show which objects are shared.
-        parts = marshal.dumps((self.command, s.cwd, s.env, s.umask, s.inherited), 2)
+        parts = marshal.dumps((self.script, s.cwd, s.env, s.umask, s.inherited), 2)
         return hashlib.blake2b(parts, digest_size=16, key=SALT).hexdigest()
 
     def refresh(self) -> str | None:
@@ -154,12 +165,13 @@ class CommandWork(Work):
         if pattern := self.space.rules.forbids(self.command):
             return f"effect check: it matches `{pattern}`, which is never run early"
         if why := self.space.unavailable():
-            return f"record check: there is no sandbox here. {why}"
-        why = self.space.box.never_reusable(self.command)
+            return f"record check: there is no sandbox here ({why})"
+        why = Sandbox.never_reusable(self.command)
         return why and f"effect check: {why}"
 
     def early(self) -> Early:
-        return CommandEarly(self)
+        assert self.space.box is not None
+        return CommandEarly(self, self.space.box)
 
 
 class _RealCommand:
@@ -172,7 +184,7 @@ class _RealCommand:
         self._process: Process | None = None
         self._timer: asyncio.TimerHandle | None = None
         try:
-            self._process = work.space.processes.start(work.command, work.setting, self._ended)
+            self._process = work.space.processes.start(work.script, work.setting, self._ended)
         except OSError as error:
             loop.call_soon(self._ended, error, 0.0)
             return
@@ -203,9 +215,9 @@ class CommandEarly(Early):
 
     work: CommandWork
 
-    def __init__(self, work: CommandWork) -> None:
+    def __init__(self, work: CommandWork, box: Sandbox) -> None:
         super().__init__(work)
-        self._box = work.space.box
+        self._box = box
         self._run: Run | None = None
         self._loaded: tuple[Read, ...] = ()
         self._timed = False
@@ -221,7 +233,7 @@ class CommandEarly(Early):
         )
         parents = [early._run for early in below if isinstance(early, CommandEarly)]
         self._run = self._box.launch(
-            work.command,
+            work.script,
             cwd=work.setting.cwd,
             env={os.fsdecode(name): os.fsdecode(value) for name, value in work.setting.env.items()},
             umask=work.setting.umask,
@@ -299,6 +311,11 @@ class CommandEarly(Early):
             yield None
         if landed:
             yield tuple(landed)
+
+    def sources(self) -> set[int]:
+        return (
+            {_identifier(read.source) for read in self._run.reads_so_far()} if self._run else set()
+        )
 
     def is_timed(self) -> bool:
         return self._timed or (self._run is not None and self._run.timed)

@@ -387,13 +387,19 @@ class Driver:
         if not self._is_at_head(early, Phase.AWAITING):
             return
         before = time.monotonic()
-        if why := early.staleness() or early.overdue(self.state.head.since):
+        if why := self._doom(early):
             self.discard(early, why)
         elif (now := time.monotonic()) >= deadline:
             self._time_out(early, Phase.AWAITING)
         else:
             pause = max(_WATCH_SECONDS, 50 * (now - before))
             self._arm(min(pause, deadline - now), self._watch, early, deadline)
+
+    def _doom(self, early: Early) -> str | None:
+        candidate = self.state.candidate(early.id)
+        if candidate is not None and candidate.basis and candidate.basis & early.sources():
+            return "dependency check: it read the writes of a draft whose call has not come"
+        return early.staleness() or early.overdue(self.state.head.since)
 
     def _time_out(self, early: Early, phase: Phase) -> None:
         if self._is_at_head(early, phase):

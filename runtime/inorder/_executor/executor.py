@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import math
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -18,6 +17,7 @@ from inorder._executor.functions import ClosureWork, Surroundings, ToolWork
 from inorder._executor.http import Http, OutsideResources
 from inorder._executor.invocation import is_inside
 from inorder._executor.notes import Notes, Observer
+from inorder._executor.options import LEASE, PATIENCE, Options
 from inorder._executor.recovery import recover_store, recover_workspace
 from inorder._executor.results import (
     Choice,
@@ -48,13 +48,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger("inorder")
 
 _CLOSE_SECONDS = 15
-
-
-def _check_seconds(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise TypeError(f"{name} must be a number of seconds, not {value!r}")
-    if not 0 <= value < math.inf:
-        raise ValueError(f"{name} must be 0 or more finite seconds, not {value!r}")
 
 
 def _folder(workspace: StrPath) -> str:
@@ -88,30 +81,32 @@ class Executor:
         drafter: Drafter | None = None,
         budget: Budget | None = None,
         limits: Limits | None = None,
-        clock_lease: float = 120,
-        patience: float = 30,
+        clock_lease: float = LEASE,
+        patience: float = PATIENCE,
         log: StrPath | None = None,
         journal: StrPath | None = None,
         fsync: bool = False,
+        config: bool = True,
     ) -> None:
-        _check_seconds("clock_lease", clock_lease)
-        _check_seconds("patience", patience)
+        options = Options(never_early, services, http, budget, limits, clock_lease, patience, fsync)
         if drafter is not None and not (hasattr(drafter, "observe") and hasattr(drafter, "draft")):
             raise TypeError(f"{drafter!r} is no drafter: it needs observe(step) and draft()")
         if approve is not None and not callable(approve):
             raise TypeError(f"approve must be a function of the call, not {approve!r}")
         path = None if workspace is None else _folder(workspace)
-        limits = limits or Limits()
+        if path is not None and config:
+            options = options.configured(path)
+        limits, fsync, patience = options.limits or Limits(), options.fsync, options.patience
         self._clock: Callable[[], float] = time.time
-        self._drafter, self._budget, self._patience = drafter, budget or Budget(), patience
-        self._rules = Rules(never_early, services)
+        self._drafter, self._budget, self._patience = drafter, options.budget or Budget(), patience
+        self._rules = Rules(options.never_early, options.services)
         self._toolbox = Toolbox()
         self._has_commands = path is not None
         for tool in tools:
             self.register(tool)
         world = ServedWorld(
             MemoryStore() if store is None else store,
-            OutsideResources({} if outside is None else outside, http),
+            OutsideResources({} if outside is None else outside, options.http),
             lambda: self._clock(),
             self._rules.services,
             path or os.getcwd(),
@@ -128,10 +123,11 @@ class Executor:
             if path is not None:
                 from inorder._executor import commands  # Python tools need none of it.
 
-                lease = int(clock_lease * NANOSECONDS)
+                lease = int(options.clock_lease * NANOSECONDS)
                 self._space = commands.Workspace(path, world, self._rules, lease, limits, fsync)
                 files.callback(self._space.close)
-                recovered += recover_workspace(controller, self._space.box)
+                if self._space.box is not None:
+                    recovered += recover_workspace(controller, self._space.box)
             self._files = files.pop_all()
         note_intent = self._space.note_intent if self._space else lambda _: lambda: None
         self._around = Surroundings(world, intents, note_intent, limits.seconds)
@@ -284,6 +280,11 @@ class Executor:
         """Issue a call that `function` makes: in a task, or if `blocking` in a thread."""
         self._enter()
         return self._admit(ClosureWork(function, name, effect, blocking, self._around))
+
+    def _wrap_commands(self, wrap: Callable[[str], str]) -> None:
+        """Change the text that bash is given. Rules, labels and drafters still see the agent's."""
+        assert self._space is not None
+        self._space.wrap = wrap
 
     def _enable(self, *choosers: Chooser) -> None:
         """Let somebody other than the agent choose calls. Nothing may be under way."""

@@ -194,6 +194,17 @@ class _DirectRun:
         return self._intended
 
 
+class _Context(RecordingContext):
+    failed_fetch = ""
+
+    def fetch(self, name: str) -> Any:
+        try:
+            return super().fetch(name)
+        except Exception:
+            self.failed_fetch = name
+            raise
+
+
 class ToolEarly(Early):
     """A candidate whose reads go through a recording context, and whose writes are buffered."""
 
@@ -206,7 +217,7 @@ class ToolEarly(Early):
             self._args: Mapping[str, Any] | None = private_copy(work.call.args)
         except NotPlain:
             self._args = None
-        self._context: RecordingContext | None = None
+        self._context: _Context | None = None
         self._invocation: Invocation | None = None
         self._limit: asyncio.TimerHandle | None = None
         self._released = False
@@ -226,7 +237,7 @@ class ToolEarly(Early):
             (e.id, e._context._writes) for e in below if isinstance(e, ToolEarly) and e._context
         ]
         storable = _journal.storable if around.journal else lambda value: True
-        self._context = context = RecordingContext(self._world, layers, escalate, storable)
+        self._context = context = _Context(self._world, layers, escalate, storable)
 
         def call() -> Any:
             context._depend(revision.tool)
@@ -256,6 +267,8 @@ class ToolEarly(Early):
             if self._limit is not None:
                 self._limit.cancel()
             self.ending, self.record = ending, records[0]
+            if context.failed_fetch:
+                self.flaw = f"record check: `{context.failed_fetch}` failed, or gave no version"
             reporter.finished(self)
 
         function = call_async if is_async(revision.tool.function) else call
@@ -316,6 +329,9 @@ class ToolEarly(Early):
     def promote(self) -> Iterator[tuple[str, ...] | None]:
         for resource, write in self._writes.items():
             yield install(self._world, resource, write)
+
+    def sources(self) -> set[int]:
+        return {read.source for read in list(self._context._reads)} if self._context else set()
 
     def is_timed(self) -> bool:
         return super().is_timed() or bool(self._context and Effect.TIMED in self._context._effects)

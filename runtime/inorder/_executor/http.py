@@ -54,10 +54,9 @@ class Http:
 class OutsideResources(Mapping[str, Outside]):
     """The named resources, and every URL. One that was not declared is read only for real."""
 
-    def __init__(self, named: Mapping[str, Outside], http: Iterable[Http | str]) -> None:
+    def __init__(self, named: Mapping[str, Outside], http: Iterable[Http]) -> None:
         self._named = named
-        declared = [http] if isinstance(http, Http | str) else http
-        self._http = [each if isinstance(each, Http) else Http(each) for each in declared]
+        self._http = tuple(http)
 
     def __getitem__(self, name: str) -> Outside:
         if name in self._named or not _is_url(name):

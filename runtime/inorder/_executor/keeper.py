@@ -5,7 +5,7 @@ command that made it. So commands are started by this subreaper, which inherits 
 When its socket closes, on purpose or because the executor died, it kills all of its descendants.
 
 It runs one command at a time. Each message is a length and a marshalled value. A request is
-`(bash, command, cwd, env, umask)` with two pipes. A reply is `(errno, exit code, CPU seconds,
+`(spare bash, command, cwd, env, umask)` with two pipes. A reply is `(errno, exit code, CPU seconds,
 whether any descendant lives on)`.
 
 Every executor waits for it to start, so it imports as little as it can.
@@ -40,6 +40,14 @@ def _receive(channel: socket) -> tuple[bytes, list[int]]:
     return body, pipes
 
 
+def _find_bash(env: dict[bytes, bytes]) -> bytes | None:
+    """Look on the command's own PATH, as the sandbox and `subprocess` do."""
+    paths = (
+        os.path.join(folder, b"bash") for folder in env.get(b"PATH", b"/bin:/usr/bin").split(b":")
+    )
+    return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
+
+
 def _spawn(
     pipes: list[int], bash: str, command: bytes, cwd: bytes, env: dict[bytes, bytes], umask: int
 ) -> int:
@@ -49,7 +57,7 @@ def _spawn(
         os.umask(umask)
         os.chdir(cwd)
         return os.posix_spawn(
-            bash,
+            _find_bash(env) or bash,
             [b"bash", b"-c", command],
             env,
             file_actions=[(os.POSIX_SPAWN_DUP2, pipe, fd) for fd, pipe in enumerate(pipes, 1)],

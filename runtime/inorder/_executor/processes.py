@@ -19,15 +19,17 @@ from inorder._executor.results import Output
 _RLIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
 _KILLED = -9
 
+Inherited = tuple[int | tuple[int, int], ...]
+
 
 @frozen
 class Setting:
     """All that a command takes from the process that starts it."""
 
     cwd: str
-    env: Mapping[bytes, bytes]
+    env: dict[bytes, bytes]
     umask: int
-    inherited: tuple[object, ...]
+    inherited: Inherited
     """What passes to a child without being named: limits and identity."""
 
     @classmethod
@@ -65,7 +67,7 @@ def _umask() -> int:
 class Keeper:
     """A handle on one keeper process."""
 
-    def __init__(self, inherited: tuple[object, ...]) -> None:
+    def __init__(self, inherited: Inherited) -> None:
         self.inherited = inherited
         self.channel, theirs = socket.socketpair()
         with theirs:

@@ -26,8 +26,10 @@ def changed(resource: str, read: Read | None, workspace: str) -> str:
     name = "`.`" if path == workspace else f"`{path.removeprefix(workspace + '/')}`"
     if read is not None and read.source:
         why = f"{name} is not as the candidate before it left it"
-    elif kind == "list":
+    elif kind in ("list", "names"):
         why = f"the listing of {name} changed after it was read"
+    elif kind == "holders":
+        why = f"{name} is open in another process"
     elif kind == "port":
         why = f"port {name} is in use"
     elif read is not None and read.version == "absent":

@@ -16,7 +16,7 @@ _SEPARATORS = re.compile(r"[;&|()`\n]")
 _NOTHING: frozenset[str] = frozenset()
 
 
-def _strings(value: str | Iterable[str]) -> tuple[str, ...]:
+def patterns(value: str | Iterable[str]) -> tuple[str, ...]:
     strings = (value,) if isinstance(value, str) else tuple(value)
     for each in strings:
         if not isinstance(each, str):
@@ -32,31 +32,26 @@ class Service:
     """
 
     name: str = attrs.field(validator=attrs.validators.instance_of(str))
-    files: tuple[str, ...] = attrs.field(default=(), converter=_strings, kw_only=True)
+    files: tuple[str, ...] = attrs.field(default=(), converter=patterns, kw_only=True)
     """Globs, relative to the workspace. A change to one of these files squashes early calls."""
-    restart: tuple[str, ...] = attrs.field(default=(), converter=_strings, kw_only=True)
+    restart: tuple[str, ...] = attrs.field(default=(), converter=patterns, kw_only=True)
     """The calls that make it load its files again. They are barriers."""
-    calls: tuple[str, ...] = attrs.field(default=(), converter=_strings, kw_only=True)
+    calls: tuple[str, ...] = attrs.field(default=(), converter=patterns, kw_only=True)
     """The calls that use it. None starts early while a restart is waiting or running."""
 
 
-def _match(patterns: tuple[str, ...], text: str) -> str | None:
+def _match(choices: tuple[str, ...], text: str) -> str | None:
     """The first pattern that fits the text, or one of the commands that it joins together."""
-    if not patterns:
+    if not choices:
         return None
     parts = [text.strip(), *(" ".join(part.split()) for part in _SEPARATORS.split(text))]
-    return next((p for p in patterns if any(fnmatch.fnmatchcase(part, p) for part in parts)), None)
+    return next((p for p in choices if any(fnmatch.fnmatchcase(part, p) for part in parts)), None)
 
 
 class Rules:
-    def __init__(self, never_early: str | Iterable[str], services: Iterable[Service]) -> None:
-        self._never_early = _strings(never_early)
-        self.services: dict[str, Service] = {}
-        for service in services:
-            if not isinstance(service, Service):
-                raise TypeError(f"services must hold inorder.Service objects, not {service!r}")
-            if self.services.setdefault(service.name, service) is not service:
-                raise ValueError(f"two services are named {service.name!r}: rename one")
+    def __init__(self, never_early: tuple[str, ...], services: Iterable[Service]) -> None:
+        self._never_early = never_early
+        self.services = {service.name: service for service in services}
 
     def forbids(self, text: str) -> str | None:
         return _match(self._never_early, text)

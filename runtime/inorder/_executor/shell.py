@@ -9,6 +9,7 @@ from typing import Any, Self
 from inorder._drafting.interface import Drafter
 from inorder._executor.bridge import Bridge
 from inorder._executor.executor import Executor
+from inorder._executor.options import LEASE
 from inorder._executor.results import CommandResult, Recovery
 from inorder_core import Call, Result
 from inorder_core._paths import StrPath
@@ -27,7 +28,7 @@ class Shell:
         self,
         workspace: StrPath | None,
         drafter: Drafter | None = None,
-        clock_lease: float = 120,
+        clock_lease: float = LEASE,
         **options: Any,
     ) -> None:
         self._executor = Executor(workspace, drafter=drafter, clock_lease=clock_lease, **options)

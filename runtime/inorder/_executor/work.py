@@ -131,6 +131,10 @@ class Early(abc.ABC):
         """Why it is already sure to be rejected. None promises nothing."""
         return None
 
+    def sources(self) -> set[int]:
+        """The ancestors whose writes it is known to have read."""
+        return set()
+
     def cpu(self, now: int) -> float:
         """The CPU seconds that it used. A process that is ended early is charged for one core."""
         if self.ending.seconds or self.started is None or not self.work.is_process:
