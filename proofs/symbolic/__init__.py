@@ -1,0 +1,1 @@
+"""CrossHair, on the functions that are shipped."""

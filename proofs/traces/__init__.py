@@ -1,0 +1,1 @@
+"""Trace validation: logs of the real executors, checked by the core and by TLC."""
