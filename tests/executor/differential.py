@@ -1,0 +1,319 @@
+"""Runs generated command sequences through inorder, and through plain bash on a twin tree.
+
+For a long campaign: `python -m tests.executor.differential --sequences 10000`.
+"""
+
+import argparse
+import contextlib
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import attrs
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+
+import inorder
+
+FORGED = 1_000_000_000
+"""The only mtime that both trees can share."""
+
+# Equal timestamps would let make give either answer in a serial run.
+NEXT_TICK = "until [ tick -nt out ]; do : > tick; done"
+PYTHON = f"{sys.executable} -S -B"
+
+# In each, {p} and {q} stand for paths and {v} for a value.
+WRITES = [
+    "echo {v} > {p}",
+    "echo {v} >> {p}",
+    "cat {p} > {q}.copy; exit {v}",
+    "sed -i s/1/{v}/ {p}",
+    "cp -r {p} {q}",
+    "mv {p} {q}",
+    "rm {p}",
+    "rm -r {p}",
+    "mkdir {p}",
+    "mkdir -p {p}/e && echo {v} > {p}/e/f",
+    "rmdir {p}",
+    "rm -rf {p} && mkdir {p}",
+    "chmod 7{v}0 {p}",
+    "ln -sfn {q} {p}",
+    "ln {p} {q}",
+    "touch {p}",
+    f"touch -d @{FORGED} c",
+    "set -C; echo {v} > {p}",
+    "[ -e {p} ] || echo {v} > {q}",
+    "echo {v} > {p}.tmp && mv {p}.tmp {p}",
+]
+READS = [
+    "cat {p}",
+    "read -r line < {p}; echo $line",
+    "ls -AF {p}",
+    "echo * d/*",
+    "stat -c '%F %a %h' {p}",
+    "readlink {p}",
+    "for t in e f d L x s; do test -$t {p}; echo $?; done",
+    "grep -rls 1 a b d link | sort",
+    "cd {p} && echo *",
+    "./script {p}",
+]
+PROGRAMS = [
+    "git add -A",
+    "git status --short",
+    "git commit -qam {v} && git log --format=%H",
+    "git diff",
+    "git checkout -q -- .",
+    "git mv {p} {q}",
+    f"make -r; {NEXT_TICK}; cat out",
+    f"echo {{v}} > a; make -r; {NEXT_TICK}",
+    f'{PYTHON} -c \'import module; module.move("{{p}}", "{{q}}")\'',
+    "echo 'print({v})' >> module.py",
+]
+PATHS = ["a", "b", "c", "d", "d/a", "new", "link", "link/a", "../outside/a"]
+FILES = {
+    "a": "1\n",
+    "b": "2\n",
+    "c": "1\n",
+    "d/a": "1\n",
+    "../outside/a": "1\n",
+    "script": '#!/bin/sh\nwc -c "$1"\n',
+    "Makefile": "out: a\n\tcp a out\n",
+    "module.py": "import os\ndef move(p, q):\n    print(open(p).read())\n    os.replace(p, q)\n",
+    # Git trusts timestamps, so it must not track the file whose timestamps are forged.
+    ".gitignore": "/c\n",
+}
+ENV = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "LC_ALL": "C",
+    "MAKEFLAGS": "",
+    "MAKELEVEL": "0",
+    **{
+        f"GIT_{role}_{part}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for part, value in (("NAME", "t"), ("EMAIL", "t@t"), ("DATE", f"{FORGED} +0000"))
+    },
+}
+
+
+def edit(path):
+    path.write_text("9\n")
+
+
+def edit_unseen(path):
+    """Change a file's content, and neither its size nor its mtime."""
+    path = path.parent / "c"
+    before = path.lstat()
+    if stat.S_ISREG(before.st_mode) and before.st_nlink == 1:
+        path.write_bytes(b"8" * before.st_size)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def retarget(path):
+    path.unlink(missing_ok=True)
+    path.symlink_to("b")
+
+
+def hide_and_restore(path):
+    path.rename(f"{path}.away")
+    Path(f"{path}.away").rename(path)
+
+
+def restrict(path):
+    path.chmod(0o700)
+
+
+OUTSIDERS = [edit, edit_unseen, retarget, hide_and_restore, restrict, Path.unlink, Path.mkdir]
+
+
+@attrs.frozen
+class Turn:
+    commands: list[str]
+    drafting: str
+    """How they are drafted: as a chain, apart, after the wrong draft, reversed or a turn early."""
+    wrong: str
+    settle: bool
+    outsider: tuple | None
+    """What somebody else does between the drafts and the calls, and to which path."""
+    batch: bool
+
+
+@st.composite
+def turns(draw, focus):
+    paths = st.sampled_from(focus)
+    commands = st.builds(
+        lambda text, p, q, v: text.format(p=p, q=q, v=v),
+        st.sampled_from(WRITES + READS + READS + PROGRAMS),
+        paths,
+        paths,
+        st.integers(0, 5),
+    )
+    return Turn(
+        draw(st.lists(commands, min_size=1, max_size=3)),
+        draw(st.sampled_from(["chain", "chain", "apart", "wrong", "reversed", "early", "none"])),
+        draw(commands),
+        draw(st.integers(0, 3)) < 3,
+        draw(st.none() | st.tuples(st.sampled_from(OUTSIDERS), paths)),
+        draw(st.booleans()),
+    )
+
+
+# A few paths to a sequence, so that its commands and outsiders meet.
+SEQUENCES = st.lists(st.sampled_from(PATHS), min_size=2, max_size=3, unique=True).flatmap(
+    lambda focus: st.lists(turns(focus), min_size=1, max_size=3)
+)
+
+
+def snapshot(folder, prefix=""):
+    found = {}
+    for entry in os.scandir(folder):
+        name, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+        if entry.is_dir(follow_symlinks=False):
+            found[name] = oct(status.st_mode)
+            found |= snapshot(entry.path, name + "/")
+        elif entry.is_symlink():
+            found[name] = os.readlink(entry.path)
+        elif not name.endswith(".git/index"):  # It holds inode numbers and times.
+            content = Path(entry.path).read_bytes()
+            found[name] = oct(status.st_mode), status.st_nlink, status.st_mtime == FORGED, content
+    return found
+
+
+def bash(command, cwd):
+    run = subprocess.run(
+        ["bash", "-c", command],
+        cwd=cwd,
+        env=os.environ | ENV,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    return run.stdout, run.stderr, run.returncode
+
+
+class Twins:
+    """Two trees, and one shell for every sequence, since starting one is much of the cost."""
+
+    def __init__(self, folder, log=None):
+        self.counts = Counter()
+        self._template, self._ours, self._twin = (
+            folder / name for name in ("seed", "ours", "twin")
+        )
+        work = self._template / "work"
+        for name, text in FILES.items():
+            Path(os.path.normpath(work / name)).parent.mkdir(parents=True, exist_ok=True)
+            (work / name).write_text(text)
+        (work / "script").chmod(0o755)
+        (work / "link").symlink_to("d")
+        setup = "git init -q --template= && git config maintenance.auto false && git add -A"
+        assert bash(f"{setup} && git commit -qm start && git repack -qadn", work)[2] == 0
+        for root in (self._ours, self._twin):
+            (root / "work").mkdir(parents=True)
+        self.shell = inorder.Shell(self._ours / "work", log=log)
+
+    def check(self, sequence):
+        self._reset(any("git" in c for turn in sequence for c in (*turn.commands, turn.wrong)))
+        for turn, following in zip(sequence, [*sequence[1:], None], strict=True):
+            self._draft(turn, following)
+            if turn.outsider is not None:
+                act, path = turn.outsider
+                for root in (self._ours, self._twin):
+                    with contextlib.suppress(OSError):
+                        act(root / "work" / path)
+            for commands in [turn.commands] if turn.batch else [[c] for c in turn.commands]:
+                self._compare(commands)
+        if any("git" in command for turn in sequence for command in turn.commands):
+            index = [
+                bash("git ls-files --stage", root / "work") for root in (self._ours, self._twin)
+            ]
+            assert index[0] == index[1]
+        assert snapshot(self._ours) == snapshot(self._twin)
+        self.counts["sequences"] += 1
+
+    def _reset(self, with_git):
+        self.shell._bridge.call(self.shell._executor._speculation.close)
+        ignore = None if with_git else shutil.ignore_patterns(".git")
+        for root in (self._ours, self._twin):
+            for path in [*(root / "work").iterdir(), *root.iterdir()]:
+                if path.is_symlink() or not path.is_dir():
+                    path.unlink()
+                elif path != root / "work":
+                    shutil.rmtree(path)
+            shutil.copytree(
+                self._template, root, True, ignore, copy_function=shutil.copy, dirs_exist_ok=True
+            )
+
+    def _draft(self, turn, following):
+        chains = {
+            "chain": [turn.commands],
+            "apart": [[command] for command in turn.commands],
+            "wrong": [[turn.wrong, *turn.commands]],
+            "reversed": [turn.commands[::-1]],
+        }.get(turn.drafting, [])
+        if following is not None and following.drafting == "early":
+            chains.append(following.commands)
+        for chain in chains:
+            self.shell.speculate(*map(call, chain))
+        if turn.settle:
+            self.shell.settle()
+
+    def _compare(self, commands):
+        results = self.shell.run_batch(map(call, commands))
+        for command, r in zip(commands, results, strict=True):
+            stdout, stderr = (
+                text.replace(bytes(self._ours), bytes(self._twin)) for text in (r.stdout, r.stderr)
+            )
+            expected = bash(command, self._twin / "work")
+            assert (stdout, stderr, r.exit_code) == expected, (command, r, expected)
+            self.counts["calls"] += 1
+            self.counts["reused" if r.reused else r.reason.partition(":")[0]] += 1
+
+
+def call(command):
+    return inorder.Call("bash", {"command": command, "env": ENV})
+
+
+def campaign(folder, sequences, start, *, log=None, shrink=True, progress=lambda counts: None):
+    """Raises AssertionError at a difference. Gives the numbers of calls, reuses and rejections."""
+    twins = Twins(folder, log)
+
+    @seed(start)
+    @settings(
+        max_examples=sequences,
+        deadline=None,
+        database=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+    )
+    @given(SEQUENCES)
+    def agree(sequence):
+        twins.check(sequence)
+        progress(twins.counts)
+
+    with twins.shell:
+        agree()
+    return twins.counts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sequences", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+
+    def progress(counts):
+        if counts["sequences"] % 100 == 0:
+            print(dict(counts), file=sys.stderr, flush=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        counts = campaign(Path(folder), arguments.sequences, arguments.seed, progress=progress)
+    print("No difference:", ", ".join(f"{count:,} {name}" for name, count in counts.most_common()))
+
+
+if __name__ == "__main__":
+    main()
