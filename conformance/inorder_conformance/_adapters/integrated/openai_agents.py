@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+from typing import Any
+
+from agents import FunctionTool
+
+from inorder.integrations.openai_agents import Agent
+from inorder_conformance._adapters.integrated import reads
+from inorder_conformance._adapters.third_party.framework import declare
+from inorder_conformance._adapters.third_party.openai_agents import OpenAiAgents
+
+
+class Integrated(OpenAiAgents):
+    declaration = declare("openai-agents", ordered=True)
+
+    def build_agent(self, tools: Sequence[FunctionTool]) -> Agent[Any]:
+        return Agent("audited", tools=list(tools), reads=reads(self, [tool.name for tool in tools]))

@@ -1,0 +1,1 @@
+"""The MCP server: shell and file tools over one workspace."""

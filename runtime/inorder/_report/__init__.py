@@ -1,0 +1,1 @@
+"""What an executor did, from its log: a summary for the terminal, and a timeline."""
