@@ -79,6 +79,11 @@ AnyoneMayRun(e) == TRUE
 \* A macro's step needs no anchor.
 NoAnchor(s, chooser) == chooser \in s.modes \cup {"agent"}
 
+\* A step goes ahead although the one before it did not go as expected.
+NeverDrop(m, call, standing) ==
+  [m EXCEPT !.state.buffer = Map(@, LAMBDA e :
+     IF e.id = call /\ standing # "dropped" THEN [e EXCEPT !.standing = standing] ELSE e)]
+
 \* The modes need not be switched on.
 AnyChooser(s, chooser) == TRUE
 

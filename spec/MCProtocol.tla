@@ -14,6 +14,6 @@ Decisions ==
 \* Always true.  It prints each decision the first time, to show that the models reach them all.
 ASSUME TLCSet(1, {})
 Census ==
-  \A d \in Decisions : d \in TLCGet(1) \/ (TLCSet(1, TLCGet(1) \cup {d}) /\ PrintT(<<"reached", d>>))
+  \A d \in Decisions \ TLCGet(1) : TLCSet(1, TLCGet(1) \cup {d}) /\ PrintT(<<"reached", d>>)
 
 =============================================================================

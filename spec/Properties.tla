@@ -138,11 +138,12 @@ InStep ==
 (* Nothing is asked of the drafter, of a candidate or of a probe.          *)
 (***************************************************************************)
 
-FairSpec ==
-  /\ Spec
-  /\ WF_vars(Obey \/ Begin \/ Timeout \/ Land \/ ReportLanding \/ ReportClash \/ Restart \/ Abandon)
-  /\ WF_vars(RealRead \/ Intend \/ RealWrite \/ RealEnd)
-  /\ WF_vars(ApproveCall \/ DenyCall)
+Duty ==
+  \/ Obey \/ Begin \/ Timeout \/ Land \/ ReportLanding \/ ReportClash \/ Restart \/ Abandon
+  \/ RealRead \/ Intend \/ RealWrite \/ RealEnd
+  \/ ApproveCall \/ DenyCall
+
+FairSpec == Spec /\ WF_vars(Duty)
 
 Progress == \A n \in 1..MaxCalls : Len(calls) >= n ~> Len(answers) >= n
 
@@ -158,13 +159,16 @@ OnTheirWord ==
     /\ calls[e.call].chooser # "drafter"
     /\ e.resource \in Irreversible => calls[e.call].chooser \in {"agent", "reviewer"}
 
-\* A macro's step commits only after the step before it, back to the agent's own, went as expected.
+\* A step that was chosen on the strength of the one before goes ahead only if that one committed
+\* as expected.  Every step of a macro is such a step, back to its anchor, which is the agent's own.
 Anchored ==
-  \A i \in DOMAIN answers :
-    calls[i].chooser = "macro" /\ answers[i].outcome \in {"committed", "partial", "recovered"} =>
-      /\ i > 1 /\ calls[i - 1].chooser \in {"agent", "macro"}
-      /\ answers[i - 1].outcome = "committed"
-      /\ ghost.expected[i - 1] \in {"", answers[i - 1].observation}
+  \A i \in DOMAIN calls :
+    (\/ i < S!Current /\ answers[i].outcome = "committed"
+     \/ \E e \in Range(effects) : e.call = i) =>
+       /\ calls[i].chooser = "macro" =>
+            i \in ghost.tied /\ calls[i - 1].chooser \in {"agent", "macro"}
+       /\ i \in ghost.tied => /\ answers[i - 1].outcome = "committed"
+                              /\ ghost.expected[i - 1] \in {"", answers[i - 1].observation}
 
 \* This one holds only with the modes off: the history is what the agent itself would have made.
 OwnHistory ==
