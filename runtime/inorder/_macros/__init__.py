@@ -1,0 +1,1 @@
+"""Mining recurring sequences of calls, and finding them again. Nothing here runs a tool."""

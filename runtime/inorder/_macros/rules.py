@@ -1,0 +1,219 @@
+"""The drafter that a library carries, which needs no model.
+
+A rule says that after certain moves the agent tends to call a tool, and where each argument comes
+from. Unlike the history drafter it reads the user's messages, where most anchors get their values.
+"""
+
+import functools
+import itertools
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from inorder._macros.moves import Done, Episode, Move, Said, call_key, canonical
+from inorder_core import Call
+
+USER = "(user)"
+_WORD = re.compile(r"#?\w(?:[\w.@+/-]*\w)?")
+_LONGEST_MESSAGE = 20_000
+_LONGEST_VALUE = 500
+_LONGEST_WALK = 64
+_RECIPES_PER_CALL = 8
+_RECIPES_PER_CONTEXT = 40
+_LEAST_TASKS = 2
+
+Context = tuple[str, ...]
+
+
+@attrs.frozen(cache_hash=True)
+class Constant:
+    text: str
+
+    def values(self, moves: Sequence[Move]) -> list[Any]:
+        return [json.loads(self.text)]
+
+
+@attrs.frozen(cache_hash=True)
+class Field:
+    """A field of the latest call to a tool."""
+
+    tool: str
+    path: str
+
+    def values(self, moves: Sequence[Move]) -> list[Any]:
+        for move in reversed(moves):
+            if isinstance(move, Done) and move.call.tool == self.tool:
+                return move.fields.get(self.path, [])
+        return []
+
+
+@attrs.frozen(cache_hash=True)
+class Word:
+    """Words of one kind, from the latest message of the user's that has any."""
+
+    kind: str
+
+    def values(self, moves: Sequence[Move]) -> list[Any]:
+        for text in _user_messages(moves):
+            if words := _words(text).get(self.kind):
+                return list(words)
+        return []
+
+
+Source = Constant | Field | Word
+
+
+def _user_messages(moves: Sequence[Move]) -> Iterator[str]:
+    return (m.text for m in reversed(moves) if isinstance(m, Said) and m.role == "user")
+
+
+@functools.lru_cache(maxsize=256)
+def _words(text: str) -> dict[str, list[str]]:
+    """A message's words by kind. A name is known by having another capitalised word beside it."""
+    kinds = defaultdict(list)
+    found = list(_WORD.finditer(text, 0, _LONGEST_MESSAGE))
+    for word in found:
+        if kind := _kind(word[0]):
+            kinds[kind].append(word[0])
+    for first, second in itertools.pairwise(found):
+        if text[first.end() : second.start()] == " " and first[0].istitle() and second[0].istitle():
+            kinds["first of two capitalised"].append(first[0])
+            kinds["second of two capitalised"].append(second[0])
+    return dict(kinds)
+
+
+def _kind(word: str) -> str | None:
+    if marks := "".join(sorted({c for c in word if not c.isalnum()})):
+        return "with @" if "@" in marks else f"with {marks}"
+    if word.isdigit():
+        return f"{len(word)} digits"
+    return f"{len(word)} capitals or digits" if word.isupper() and len(word) > 1 else None
+
+
+@attrs.frozen(cache_hash=True)
+class Recipe:
+    tool: str
+    arguments: tuple[tuple[str, Source], ...]
+
+    def cook(self, moves: Sequence[Move]) -> Call | None:
+        """The call, with the first values that give one not made yet: agents walk lists."""
+        options = {name: source.values(moves) for name, source in self.arguments}
+        if not all(options.values()):
+            return None
+        fixed = all(isinstance(source, Constant) for _, source in self.arguments)
+        made = set() if fixed else {move.key for move in moves if isinstance(move, Done)}
+        for nth in range(min(_LONGEST_WALK, max(map(len, options.values()), default=1))):
+            call = Call(self.tool, {n: v[min(nth, len(v) - 1)] for n, v in options.items()})
+            if call_key(call) not in made:
+                return call
+        return None
+
+
+@attrs.frozen
+class Rule:
+    after: Context
+    recipe: Recipe
+    right: int
+    chances: int
+
+    @property
+    def rate(self) -> float:
+        return self.right / (self.chances + 1)
+
+
+class RuleDrafter:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._rules: dict[Context, list[Rule]] = defaultdict(list)
+        for rule in rules:
+            self._rules[rule.after].append(rule)
+
+    def __call__(self, moves: Sequence[Move]) -> Call | None:
+        """The likeliest next call, if any rule gives one."""
+        rules = [rule for context in _contexts(moves) for rule in self._rules.get(context, ())]
+        calls = (rule.recipe.cook(moves) for rule in sorted(rules, key=lambda rule: -rule.rate))
+        return next(filter(None, calls), None)
+
+
+def _contexts(moves: Sequence[Move]) -> list[Context]:
+    heard = (m for m in reversed(moves) if isinstance(m, Done) or m.role == "user")
+    names = [m.call.tool if isinstance(m, Done) else USER for m in itertools.islice(heard, 2)]
+    return [tuple(reversed(names[:length])) for length in range(1, len(names) + 1)]
+
+
+class Lessons:
+    """How each rule fared in each task, so that a task can be drafted without its own lessons."""
+
+    def __init__(self, episodes: Sequence[Episode]) -> None:
+        self._right: dict[tuple[Context, Recipe], Counter[str]] = defaultdict(Counter)
+        self._chances: dict[tuple[Context, Recipe], Counter[str]] = defaultdict(Counter)
+        recipes = _common_recipes(episodes)
+        for task, moves, actual in _decisions(episodes):
+            for context in _contexts(moves):
+                for recipe in recipes.get(context, ()):
+                    if call := recipe.cook(moves):
+                        self._chances[context, recipe][task] += 1
+                        if actual is not None and call_key(call) == actual.key:
+                            self._right[context, recipe][task] += 1
+
+    def rules(self, without: str | None = None) -> tuple[Rule, ...]:
+        """The rules that were right in several tasks, not counting the one named."""
+        rules = []
+        for key, right in self._right.items():
+            if len(right) - (without in right) >= _LEAST_TASKS:
+                counts = (c.total() - c[without or ""] for c in (right, self._chances[key]))
+                rules.append(Rule(*key, *counts))
+        return tuple(rules)
+
+
+def _decisions(episodes: Sequence[Episode]) -> Iterator[tuple[str, Sequence[Move], Done | None]]:
+    for episode in episodes:
+        for at, move in enumerate(episode.moves):
+            if isinstance(move, Done):
+                yield episode.task, episode.before(at), move
+            elif move.role == "assistant":
+                yield episode.task, episode.before(at), None
+
+
+def _common_recipes(episodes: Sequence[Episode]) -> dict[Context, list[Recipe]]:
+    tasks: dict[Context, dict[Recipe, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for task, moves, actual in _decisions(episodes):
+        for recipe in _explanations(actual, moves) if actual else ():
+            for context in _contexts(moves):
+                tasks[context][recipe].add(task)
+    common = {}
+    for context, seen in tasks.items():
+        counts = Counter({r: len(where) for r, where in seen.items() if len(where) >= _LEAST_TASKS})
+        common[context] = [recipe for recipe, _ in counts.most_common(_RECIPES_PER_CONTEXT)]
+    return common
+
+
+def _explanations(done: Done, moves: Sequence[Move]) -> Iterator[Recipe]:
+    """Recipes that would have given exactly this call."""
+    names = sorted(done.call.args)
+    sources = [list(_sources(done.call.args[name], moves)) for name in names]
+    for chosen in itertools.islice(itertools.product(*sources), _RECIPES_PER_CALL):
+        recipe = Recipe(done.call.tool, tuple(zip(names, chosen, strict=True)))
+        if (call := recipe.cook(moves)) and call_key(call) == done.key:
+            yield recipe
+
+
+def _sources(value: Any, moves: Sequence[Move]) -> Iterator[Source]:
+    text = canonical(value)
+    if len(text) > _LONGEST_VALUE:
+        return
+    latest = {move.call.tool: move for move in moves if isinstance(move, Done)}
+    fields = [
+        Field(tool, path)
+        for tool, move in latest.items()
+        for path, values in move.fields.items()
+        if value in values
+    ]
+    said = (_words(message).items() for message in _user_messages(moves))
+    words = {Word(kind): None for kinds in said for kind, words in kinds if value in words}
+    # A value that the task supplied is never a constant, however many tasks share it.
+    sources: list[Source] = [*words, *fields]
+    yield from sources[:3] or [Constant(text)]
