@@ -1,4 +1,4 @@
-"""Compile the sandbox's helper, and put the specification that `check-log --tlc` needs in wheels."""
+"""Compile the sandbox's helper, and give wheels the specification for `check-log --tlc`."""
 
 import os
 import platform

@@ -93,6 +93,7 @@ class Layer:
                 os.chmod(self.upper(index), stat.S_IMODE(status.st_mode) | 0o700)
             else:
                 copy_attributes(root, self.upper(index), status)
+            os.utime(self.upper(index), ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def seed(self, writes: Sequence[Write]) -> None:
         """Apply the ancestors' writes, oldest first."""

@@ -154,6 +154,14 @@ void on_remove(struct call *call, struct place place)
     change_name(&place);
 }
 
+void note_rename(const struct place *from, const struct place *to)
+{
+    read_contents(from->node);
+    change_inode(from, 0);
+    change_name(from);
+    change_name(to);
+}
+
 void on_rename(struct call *call, struct place from, struct place to, unsigned flags)
 {
     if (flags & ~(unsigned)RENAME_NOREPLACE)
@@ -164,12 +172,11 @@ void on_rename(struct call *call, struct place from, struct place to, unsigned f
         barrier("the command moved %s to another overlay", from.node->path);
     if (from.node == to.node || (flags && EXISTS(to)))
         return;
-    if (IS(DIR, from) && !from.node->error && S_ISDIR(from.node->base.stx_mode))
-        barrier("the command renamed the directory %s, which an overlay cannot", from.node->path);
-    read_contents(from.node);
-    change_inode(&from, 0);
-    change_name(&from);
-    change_name(&to);
+    if (IS(DIR, from) && !from.node->error && S_ISDIR(from.node->base.stx_mode)) {
+        move_directory(call, from, to);
+        return;
+    }
+    note_rename(&from, &to);
     if (!IS(REG, from) || IS(LNK, to))
         relink(call, to.node);
 }

@@ -164,7 +164,7 @@ void relink(struct call *call, struct node *node);
 #define EXISTS(place) ((place).node && !(place).error)
 #define IS(type, place) (EXISTS(place) && S_IS##type((place).status.stx_mode))
 
-/* calls.c, files.c, status.c, listing.c, programs.c, network.c */
+/* calls.c, files.c, move.c, status.c, listing.c, programs.c, network.c */
 extern bool signals_can_interrupt;
 void handle(struct call *call);
 
@@ -172,6 +172,8 @@ void on_open(struct call *call, int directory, uint64_t path, int flags);
 void on_create(struct call *call, struct place place, bool is_symlink);
 void on_remove(struct call *call, struct place place);
 void on_rename(struct call *call, struct place from, struct place to, unsigned flags);
+void note_rename(const struct place *from, const struct place *to);
+void move_directory(struct call *call, struct place from, struct place to);
 void on_link(struct call *call, struct place from, struct place to);
 void on_modify(struct place place, unsigned flags);
 void on_lock(struct call *call, int fd);

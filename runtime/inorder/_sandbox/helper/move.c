@@ -1,0 +1,79 @@
+/* Renaming a directory that was there before the run. An overlay refuses that with EXDEV, so the
+ * tracer moves it entry by entry, while no other traced call can see it half done. */
+#include "helper.h"
+
+#include <dirent.h>
+#include <sys/xattr.h>
+
+#define MOST_ENTRIES 10000
+#define MOST_BYTES (64LL << 20)
+
+struct move {
+    const struct node *top;
+    long long entries, bytes;
+};
+
+static void check(bool done, const struct move *move)
+{
+    if (!done)
+        barrier("the command renamed the directory %s, which cannot be copied: %m", move->top->path);
+}
+
+static struct place view_of(struct node *node)
+{
+    struct place place = {.node = node};
+    place.error = tree_view(node, &place.status);
+    return place;
+}
+
+static void move_entry(struct move *move, struct place from, struct place to);
+
+static void move_entries(struct move *move, struct node *from, struct node *to)
+{
+    DIR *directory = fdopendir(openat(jail.view, view_path(from), O_RDONLY | O_DIRECTORY));
+    check(directory, move);
+    errno = ENOTSUP;
+    check(flistxattr(dirfd(directory), NULL, 0) <= 0, move);
+    for (struct dirent *entry; (entry = readdir(directory));)
+        if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."))
+            move_entry(move, view_of(tree_child(from, entry->d_name)),
+                       view_of(tree_child(to, entry->d_name)));
+    closedir(directory);
+}
+
+static void move_entry(struct move *move, struct place from, struct place to)
+{
+    const struct statx *status = &from.status;
+    errno = from.error ? from.error : EFBIG;
+    check(!from.error && ++move->entries <= MOST_ENTRIES &&
+              (move->bytes += (long long)status->stx_size) <= MOST_BYTES,
+          move);
+    note_rename(&from, &to);
+    const char *source = view_path(from.node), *target = view_path(to.node);
+    if (!IS(DIR, from)) {
+        check(!renameat(jail.view, source, jail.view, target), move);
+        return;
+    }
+    check(!mkdirat(jail.view, target, 0700), move);
+    move_entries(move, from.node, to.node);
+    struct timespec times[] = {{status->stx_atime.tv_sec, status->stx_atime.tv_nsec},
+                               {status->stx_mtime.tv_sec, status->stx_mtime.tv_nsec}};
+    to.node->flags |= ATTRIBUTES | TIMES_SET;
+    if (!from.node->error && S_ISDIR(from.node->base.stx_mode))
+        from.node->times_seen_by |= KIND('o'); /* they live on at the new place */
+    check(!fchownat(jail.view, target, status->stx_uid, status->stx_gid, 0) &&
+              !fchmodat(jail.view, target, status->stx_mode & 07777, 0) &&
+              !utimensat(jail.view, target, times, 0) && !unlinkat(jail.view, source, AT_REMOVEDIR),
+          move);
+}
+
+void move_directory(struct call *call, struct place from, struct place to)
+{
+    struct move move = {.top = from.node};
+    errno = EEXIST;
+    check(to.error && !within(to.node->path, from.node->path), &move);
+    relink(call, from.node);
+    relink(call, to.node);
+    move_entry(&move, from, to);
+    answer(call, 0);
+}
