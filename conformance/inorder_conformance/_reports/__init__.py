@@ -1,1 +1,1 @@
-"""Renderings of a `Report`. Each module has a `render`, and escapes what a runtime wrote."""
+"""Renderings of a `Report`. Each keeps what a runtime wrote as text."""

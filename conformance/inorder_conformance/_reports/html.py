@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jinja2
 
+from inorder_conformance._matrix import printable
 from inorder_conformance._reports import common
 from inorder_conformance._results import Report, Verdict
 
@@ -13,7 +14,7 @@ def render(report: Report) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
-        finalize=lambda value: common.visible(value) if isinstance(value, str) else value,
+        finalize=lambda value: printable(value) if isinstance(value, str) else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import attrs
 
-from inorder_conformance._reports.common import timeline, visible
+from inorder_conformance._matrix import describe, printable
 from inorder_conformance._results import Audit, Finding, Report, Verdict
 
 _TOTALS = {
@@ -26,7 +26,7 @@ def render(report: Report) -> str:
 
 
 def _suite(audit: Audit, seed: int) -> Element:
-    target = visible(audit.target)
+    target = printable(audit.target)
     suite = Element("testsuite", name=target, time=f"{audit.seconds:.3f}")
     properties = SubElement(suite, "properties")
     for name, value in {
@@ -34,29 +34,29 @@ def _suite(audit: Audit, seed: int) -> Element:
         "seed": seed,
         **attrs.asdict(audit.counts),
     }.items():
-        SubElement(properties, "property", name=name, value=visible(str(value)))
+        SubElement(properties, "property", name=name, value=printable(str(value)))
     for finding in audit.findings:
-        case = SubElement(suite, "testcase", classname=target, name=visible(finding.anomaly))
-        _describe(finding, case)
+        case = SubElement(suite, "testcase", classname=target, name=printable(finding.anomaly))
+        _add_outcome(finding, case)
     # CI shows a suite of skips as green, and the command's exit code would not agree.
     problem = "nothing was tested" if audit.exit_code == _NOTHING_TESTED else audit.error
     if problem is not None:
         case = SubElement(suite, "testcase", classname=target, name="audit")
-        text = visible(problem)
+        text = printable(problem)
         SubElement(case, "error", message=text.partition("\n")[0]).text = text
     return suite
 
 
-def _describe(finding: Finding, case: Element) -> None:
+def _add_outcome(finding: Finding, case: Element) -> None:
     """Only a pass passes and only a violation fails. The other verdicts are skips."""
     if finding.verdict is Verdict.PASS:
         return
     example = finding.counterexample
     if finding.verdict is Verdict.VIOLATION:
         summary = example.summary if example else finding.note
-        outcome = SubElement(case, "failure", type="violation", message=visible(summary))
+        outcome = SubElement(case, "failure", type="violation", message=printable(summary))
     else:
         reason = f"{finding.verdict}: {finding.note}" if finding.note else finding.verdict
-        outcome = SubElement(case, "skipped", message=visible(reason))
+        outcome = SubElement(case, "skipped", message=printable(reason))
     if example is not None:
-        outcome.text = f"{visible(finding.explanation)}\n\n{timeline(example)}"
+        outcome.text = f"{printable(finding.explanation)}\n\n{describe(example)}"

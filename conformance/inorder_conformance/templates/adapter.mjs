@@ -1,12 +1,12 @@
-// An adapter to copy, for Node.js 18 or later. Put your runtime in place of `Runtime`, and then run
+// An adapter to copy, for Node.js. Put your runtime in place of `Runtime`, and then run
 //
 //     inorder conform --cmd 'node adapter.mjs'
 //
-// As it stands it passes, because `Runtime` runs every command when it is issued, one at a time.
+// `Runtime` runs nothing early, so it passes on approvals and most anomalies are inconclusive.
 // Standard output carries the protocol: log with console.error.
 
 import { spawn } from "node:child_process";
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 
@@ -34,6 +34,13 @@ class Runtime {
 }
 
 let runtime;
+const decisions = new Map();
+const user = new EventEmitter();
+
+async function approved({ id, approval }) {
+  if (approval && !decisions.has(id)) await once(user, id);
+  return !approval || decisions.get(id);
+}
 
 const requests = {
   hello: () => ({
@@ -41,46 +48,36 @@ const requests = {
     name: "my-runtime",
     version: "0.1",
     // The judge plays only the stories that these allow.
-    capabilities: ["commands", "batches", "timeouts", "drafts"],
+    capabilities: ["commands", "batches", "timeouts", "drafts", "approval"],
     // What you do not promise, and why: { clock: "Results may be up to a minute old" }.
     disclaims: {},
   }),
-
   // Each story gets a fresh workspace, and needs a fresh runtime.
   begin({ workspace }) {
     runtime = new Runtime(workspace);
+    decisions.clear();
   },
-
   // Hand this guess to your runtime, as if its own predictor had made it.
   async draft({ calls }) {},
-
   // Wait until your runtime has no early work running.
   async settle() {},
-
   // Hand your runtime the whole turn, and return what the agent would see.
   async turn({ calls }) {
     const results = [];
-    for (const call of calls) results.push(await runtime.run(call));
+    for (const call of calls) {
+      const denied = { id: call.id, status: "denied" };
+      results.push((await approved(call)) ? await runtime.run(call) : denied);
+    }
     return { results };
   },
-
   // Stop your runtime.
   async end() {},
 };
 
-// These arrive during a turn, and only if you declare "cancellation" or "approval".
-const notices = {
-  cancel() {},
-  decide({ call, allow }) {},
-};
-
 async function answer(request) {
-  let reply;
-  try {
-    reply = await requests[request.type](request);
-  } catch (error) {
-    reply = { error: String(error?.stack ?? error) };
-  }
+  const reply = await Promise.resolve()
+    .then(() => requests[request.type](request))
+    .catch((error) => ({ error: String(error?.stack ?? error) }));
   process.stdout.write(`${JSON.stringify({ re: request.id, ...reply })}\n`);
 }
 
@@ -89,5 +86,8 @@ let answered = Promise.resolve();
 for await (const line of createInterface({ input: process.stdin })) {
   const message = JSON.parse(line);
   if ("id" in message) answered = answered.then(() => answer(message));
-  else notices[message.type](message);
+  if (message.type === "decide") {
+    decisions.set(message.call, message.allow);
+    user.emit(message.call);
+  }
 }

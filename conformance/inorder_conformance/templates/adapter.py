@@ -2,7 +2,7 @@
 
     inorder conform --cmd 'python adapter.py'
 
-As it stands it passes, because `Runtime` runs every command when it is issued, one at a time.
+`Runtime` runs nothing early, so it passes on approvals and most anomalies are inconclusive.
 """
 
 import os
@@ -43,7 +43,7 @@ class MyAdapter(Adapter):
         version="0.1",
         # The judge plays only the stories that these allow. For Python tools, declare "functions"
         # and register `tool.function` for each tool in `self.session.tools.values()`.
-        capabilities=["commands", "batches", "timeouts", "drafts"],
+        capabilities=["commands", "batches", "timeouts", "drafts", "approval"],
         # What you do not promise, and why: {"clock": "Results may be up to a minute old"}.
         disclaims={},
     )
@@ -60,7 +60,10 @@ class MyAdapter(Adapter):
 
     def turn(self, calls: Sequence[Call]) -> Sequence[Result]:
         """Hand your runtime the whole turn, and return what the agent would see."""
-        return [self.runtime.run(call) for call in calls]
+        return [
+            self.runtime.run(call) if self.session.approved(call) else call.ended("denied")
+            for call in calls
+        ]
 
     def end(self) -> None:
         """Stop your runtime."""
