@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 
 import pytest
 
@@ -20,7 +21,7 @@ COMMANDS = [
     "echo out; echo err >&2; echo out again; exit 3",
     "nosuchprogram; echo -e 'a\\tb' {1,2} $0; [[ x ]]",
     "printf 'a\\r\\nb\\rc\\377'; echo \"$GREETING\" $PWD",
-    "cat <<'EOF' > check.py\nimport sys\nsum(range(5_000_000))\nprint('it\\'s', 1)\nsys.exit('bad')\nEOF",
+    "cat <<'EOF' > check.py\nsum(range(20_000_000))\nprint('it\\'s', 1)\nexit('bad')\nEOF",
     RUN,
     "sed -i 's/, 1)/, 22)/' check.py",
     RUN,
@@ -52,7 +53,7 @@ def test_a_replay_gives_the_local_environments_messages(tmp_path):
     expected = replay(environment("local", tmp_path / "work"))
     ours, reused = environment(OURS, tmp_path / "work"), []
     ours._shell._executor._observe(lambda note: reused.append(note.get("reused")))
-    assert replay(ours, ours._shell.settle) == expected
+    assert replay(ours, lambda: (time.sleep(0.4), ours._shell.settle())) == expected
     ours.cleanup()
     assert expected[-1]["extra"]["exit_status"] == "Submitted"
     assert any(reused)

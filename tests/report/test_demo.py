@@ -12,10 +12,16 @@ def demonstrate():
 
 
 def test_the_demo_fixes_the_bug_both_ways_and_refuses_a_stale_result(monkeypatch):
-    # Waiting for the candidates in place of the model's pauses makes the story hold under any load.
-    shells, shell = [], play.Shell
+    # Each pause lasts until the candidates have ended, so that the story holds under load.
+    shells, shell, think = [], play.Shell, play._think
     monkeypatch.setattr(play, "Shell", lambda *a, **k: shells.append(shell(*a, **k)) or shells[0])
-    monkeypatch.setattr(play, "_think", lambda seconds: [each.settle() for each in shells])
+
+    def patiently(seconds):
+        for each in shells:
+            think(seconds)
+            each.settle()
+
+    monkeypatch.setattr(play, "_think", patiently)
     same, output = demonstrate()
     assert same
     assert output.count("unittest  pass") == 4

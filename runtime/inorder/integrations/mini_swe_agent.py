@@ -36,6 +36,8 @@ class Environment(LocalEnvironment):
     ) -> dict[str, Any]:
         command, timeout = action.get("command", ""), timeout or self.config.timeout
         folder = os.path.abspath(cwd or self.config.cwd or os.getcwd())
+        if not os.path.isdir(folder):
+            return super().execute(action, cwd, timeout=timeout)  # It words the error its own way.
         try:
             result = self._shell.run(command, folder, self.config.env, timeout)
         except Exception as error:
