@@ -206,12 +206,16 @@ def test_two_executors_lose_none_of_each_others_appends(workspace):
     assert lines == [f"{name}{n}" for name in "ab" for n in range(8)]
 
 
-def test_a_live_executors_command_is_not_taken_for_a_crash(sh, workspace):
+def test_nothing_is_promoted_while_another_executor_runs_a_command(sh, workspace):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         running = pool.submit(sh.run, "touch ready; until [ -e go ]; do sleep 0.01; done")
         eventually((workspace / "ready").exists)
         with Shell(workspace) as other:
-            other.run("touch go")
+            other.speculate("echo reads", "echo writes > go")
+            other.settle()
+            reads, writes = other.run("echo reads"), other.run("echo writes > go")
+    assert (reads.reused, writes.reused) == (True, False)
+    assert "another executor" in writes.reason
     assert (other.recovered, running.result().exit_code) == ((), 0)
 
 

@@ -107,10 +107,14 @@ class _Errand:
             self.value = await value if inspect.iscoroutine(value) else value
         except BaseException as error:
             self.error = error
+        self._end()
 
     def _forget(self, task: asyncio.Future[Any]) -> None:
         self._tasks.discard(task)
-        if task.cancelled():
+        if not self._over:  # It was cancelled before it began.
             self.error = asyncio.CancelledError()
+            self._end()
+
+    def _end(self) -> None:
         self._over = True
         self._pending.release()

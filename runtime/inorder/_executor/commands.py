@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import functools
 import hashlib
-import logging
 import marshal
 import math
 import os
@@ -14,73 +12,23 @@ from pathlib import PurePath
 
 from inorder._executor import reasons
 from inorder._executor.invocation import post
-from inorder._executor.processes import Process, Processes, Setting
+from inorder._executor.processes import Process, Setting
 from inorder._executor.results import SALT, Output, output_token
-from inorder._executor.rules import Rules
 from inorder._executor.work import Early, Ending, RealRun, Reporter, Work
+from inorder._executor.workspace import Workspace
 from inorder._sandbox import Run, Sandbox, evidence
 from inorder_core import Call, Caveat, Effect
 from inorder_core._machine.commands import Cause, Squash
 from inorder_core._machine.state import NONE, Action, Kind, Read, Record
-from inorder_core._world import World
-
-logger = logging.getLogger("inorder")
 
 _ARGUMENTS = frozenset({"command", "cwd", "env", "timeout"})
 _TRACED = frozenset({Effect.READ, Effect.BUFFERED})
 _BARRED = frozenset({Effect.IRREVERSIBLE})
 _LABEL_LENGTH = 200
-_SERIAL = "inorder: commands will run serially (%s). `inorder doctor` says how to fix that."
+_TIDY_SECONDS = 0.02
 
 TIME_LIMIT = Read("the time limit", "kept")
 """A timeout is a dependency and no part of the action, so that a draft need not guess it."""
-
-
-class Workspace:
-    """What the commands of one executor share."""
-
-    def __init__(
-        self,
-        path: str,
-        world: World,
-        rules: Rules,
-        lease: int,
-        limits: evidence.Limits,
-        fsync: bool,
-    ) -> None:
-        self.path, self.world, self.rules, self.lease = path, world, rules, lease
-        self.box: Sandbox | None = None
-        self._problem = ""
-        try:
-            self.box = Sandbox(path, limits=limits, fsync=fsync)
-        except OSError as error:
-            self._problem = f"no scratch folder can be written: {error}"
-        self.processes = Processes()
-        self.wrap: Callable[[str], str] = str
-        self._noticed = False
-
-    def prepare(self, call: Call) -> Work:
-        return CommandWork(call, self)
-
-    def unavailable(self) -> str | None:
-        why = self.box.unavailable if self.box else self._problem
-        if why and not self._noticed:
-            self._noticed = True
-            logger.warning(_SERIAL, why)
-        return why
-
-    def note_intent(self, description: str) -> Callable[[], None]:
-        if self.box is None:
-            raise OSError(self._problem)
-        return functools.partial(self.box.end_real, self.box.begin_real(description))
-
-    def warm(self) -> None:
-        self.processes.warm(Setting.capture(self.path, {}))
-
-    def close(self) -> None:
-        self.processes.close()
-        if self.box is not None:
-            self.box.close()
 
 
 def _text(what: str, value: object) -> str:
@@ -271,15 +219,19 @@ class CommandEarly(Early):
 
     def release(self) -> None:
         self._lock.close()
-        if self._run is not None:
-            self._run.discard()
-            self._run = None
+        run, self._run = self._run, None
+        if run is not None and run.future.done() and run.installed is None:
+            # Removing its files would compete with the real run that often follows.
+            asyncio.get_running_loop().call_later(_TIDY_SECONDS, run.discard)
+        elif run is not None:
+            run.discard()
 
     def probe(self, head: Work, reporter: Reporter) -> None:
         assert self._run is not None
+        assert self.record is not None
         # The lock is held until the promotion ends or the candidate is squashed.
-        if not self._lock.enter_context(self._box.exclusive()):
-            reporter.discard(self, "dependency check: another executor holds the workspace")
+        if self.record.writes and not self._lock.enter_context(self.work.space.exclusive()):
+            reporter.discard(self, "dependency check: another executor is changing the workspace")
             return
         validation = self._box.validate(self._run)
         if validation.by_value:

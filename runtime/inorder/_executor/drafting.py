@@ -109,7 +109,8 @@ class Drafting(Listener):
         self._listening: asyncio.Task[None] | None = None
         self._next_round: asyncio.TimerHandle | None = None
         self._next_plan: asyncio.TimerHandle | None = None
-        self._slow: asyncio.TimerHandle | None = None
+        self._brief: asyncio.TimerHandle | None = None
+        """Set while a real run may yet be over in a moment. Planning would slow it."""
         self._unchecked = self._closed = False
         self._start_round()
 
@@ -122,11 +123,16 @@ class Drafting(Listener):
         self._scheduler.issued(self._now())
 
     def started(self, ticket: Ticket) -> None:
-        self._slow = self._loop.call_later(_SLOW_SECONDS, self._plan, context=self._context)
+        self._brief = self._loop.call_later(_SLOW_SECONDS, self._proved_slow, context=self._context)
+
+    def _proved_slow(self) -> None:
+        self._brief = None
+        self._plan()
 
     def answered(self, ticket: Ticket, result: Result, reused: Early | None) -> None:
-        if self._slow is not None:
-            self._slow.cancel()
+        if self._brief is not None:
+            self._brief.cancel()
+            self._brief = None
         if ticket._ending is None or self._closed:
             return
         now = self._now()
@@ -148,7 +154,6 @@ class Drafting(Listener):
     def finished(self, early: Early) -> None:
         usable = not early.flaw and early.record is not None and early.record.intact
         self._scheduler.finished(early.work.call, early.ending.seconds, usable=usable)
-        self._unchecked = True
         self._plan_soon()
 
     def squashed(self, early: Early, cause: Cause, reason: str) -> None:
@@ -183,7 +188,7 @@ class Drafting(Listener):
             self._next_plan.cancel()
             self._next_plan = None
         driver = self._driver
-        if self._closed or not (self._drafts or driver.candidates):
+        if self._closed or self._brief or not (self._drafts or driver.candidates):
             return
         state, stale = driver.state, self._stale()
         live = [
@@ -243,14 +248,14 @@ class Drafting(Listener):
                 self._start_round()
             if self._listening is not None and not self._listening.done():
                 await asyncio.wait([self._listening], timeout=max(0, deadline - self._loop.time()))
-            self._plan()
+            self._proved_slow()
             if not self._speculation.busy():
                 return
             await self._speculation.idle()
 
     def close(self) -> None:
         self._closed = True
-        for pending in (self._listening, self._next_round, self._next_plan, self._slow):
+        for pending in (self._listening, self._next_round, self._next_plan, self._brief):
             if pending is not None:
                 pending.cancel()
         for step in self._steps:

@@ -120,7 +120,8 @@ class Driver:
             if ticket._run is not None:
                 ticket._run.stop()
             if not ticket.done():
-                ticket._answer.set_exception(self.failure)
+                ticket._answer.set_exception(failure)
+                ticket._answer.exception()  # One report is enough, however many calls it ended.
 
     def _obey(self, command: cmd.Command) -> None:
         match command:

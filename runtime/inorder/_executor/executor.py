@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import time
@@ -43,7 +44,7 @@ from inorder_core._tool import Toolbox, as_tool
 from inorder_core._world import NANOSECONDS
 
 if TYPE_CHECKING:
-    from inorder._executor.commands import Workspace
+    from inorder._executor.workspace import Workspace
 
 logger = logging.getLogger("inorder")
 
@@ -121,11 +122,13 @@ class Executor:
                 files.callback(intents.close)
                 recovered += recover_store(controller, intents, world)
             if path is not None:
-                from inorder._executor import commands  # Python tools need none of it.
+                from inorder._executor import commands  # Python tools need neither.
+                from inorder._executor import workspace as spaces
 
                 lease = int(options.clock_lease * NANOSECONDS)
-                self._space = commands.Workspace(path, world, self._rules, lease, limits, fsync)
+                self._space = spaces.Workspace(path, world, self._rules, lease, limits, fsync)
                 files.callback(self._space.close)
+                self._command = functools.partial(commands.CommandWork, space=self._space)
                 if self._space.box is not None:
                     recovered += recover_workspace(controller, self._space.box)
             self._files = files.pop_all()
@@ -236,7 +239,7 @@ class Executor:
         if self._loop is None:
             self._loop = loop
             if self._space is not None:
-                self._space.warm()
+                self._space.warm(drafting=self._drafter is not None)
             if self._drafter is not None:
                 self._drafting = Drafting(
                     self._drafter, self._budget, self._driver, self._speculation, self._prepare
@@ -253,7 +256,7 @@ class Executor:
         if not isinstance(call, Call):
             raise TypeError(f"expected a command or an inorder.Call, not {type(call).__name__}")
         if call.tool == COMMAND_TOOL and self._space is not None:
-            return self._space.prepare(call)
+            return self._command(call)
         if call.tool == COMMAND_TOOL and call.tool not in self._toolbox:
             raise UnknownTool("commands need a workspace: give one to the Executor")
         return ToolWork(call, self._toolbox[call.tool], self._around)

@@ -134,6 +134,7 @@ class Processes:
                 self._idle = parent
             else:
                 parent.dismiss()
+                self.warm(setting)
             done(result, cpu)
 
         cwd = os.fsencode(setting.cwd)

@@ -1,0 +1,1 @@
+"""The executor's speed, as paired ratios. `docs/benchmarks.md` has the method."""
