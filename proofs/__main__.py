@@ -14,7 +14,7 @@ from proofs.link.alphabets import ALPHABETS
 from proofs.sabotage import FOUR_CHECKS
 
 _SIMPLE: dict[str, list[Callable[[], str]]] = {
-    "traces": [jobs.reference_traces],
+    "traces": [jobs.reference_traces, jobs.production_traces],
     "z3": [jobs.induction],
     "crosshair": [jobs.contracts],
 }

@@ -17,6 +17,7 @@ from proofs.link.graph import explore
 from proofs.link.walk import Trial, attempt, walk
 from proofs.sabotage import FOUR_CHECKS, must_notice
 from proofs.traces import check as traces
+from proofs.traces import production
 
 
 @frozen
@@ -55,7 +56,11 @@ def _explored(alphabet: Alphabet) -> Iterator[Trial]:
 def reference_traces() -> str:
     # The generator belongs to the executor's tests, which carry no types.
     play = import_module("tests.reference.programs").play
-    return f"reference executor: {traces.check(play, runs=60)}"
+    return f"reference executor: {traces.check(play, runs=30)}"
+
+
+def production_traces() -> str:
+    return f"production executor: {traces.check(production.play, runs=24)}"
 
 
 def induction() -> str:

@@ -194,7 +194,9 @@ PASS_READ = _rule(  # One version in a `Probed` that the core does not answer wi
 )
 
 _ACCEPTABLE: Clauses = {
-    "the call is at the head": And(s.begun == call, Or(s.approved(call), s.promoting == call)),
+    "the call is at the head": And(
+        call != 0, s.begun == call, Or(s.approved(call), s.promoting == call)
+    ),
     "it has finished": s.done(candidate),
     "action check": s.executes(candidate) == s.action_of(call),
     "dependency check of every read": ForAll(

@@ -43,7 +43,8 @@ def explore(alphabet: Alphabet) -> Graph:
             "---- MODULE MCAlphabet ----",
             "EXTENDS MCCore",
             f"TheModes == {literal(abstract(alphabet.modes))}",
-            f"TheAlphabet == {literal(abstract(alphabet.events))}",
+            f"Events == {literal(abstract(alphabet.events))}",
+            "TheAlphabet == Events",  # In two steps, TLC builds the sequence only once.
             "====",
         ]
     )

@@ -63,7 +63,8 @@ def validate(logs: Sequence[Sequence[Item]]) -> list[Breach | None]:
 
 
 def _verdicts(runs: list[_Run]) -> list[tuple[int, str]]:
-    definition = "TheRuns == <<\n" + ",\n".join(map(_literal, runs)) + ">>"
+    # TLC evaluates what stands in for a constant at every use, but a definition behind it once.
+    definition = "Logged == <<\n" + ",\n".join(map(_literal, runs)) + ">>\nTheRuns == Logged"
     module = f"---- MODULE TraceLog ----\nEXTENDS TraceCore\n{definition}\n===="
     result = run(
         "TraceLog", _CONFIG, modules={"TraceLog": module}, options=["-deadlock"], brief=True
