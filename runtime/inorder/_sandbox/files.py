@@ -8,6 +8,7 @@ import os
 import shutil
 import stat
 import subprocess
+from collections.abc import Iterator
 
 NOREPLACE = 1
 EXCHANGE = 2
@@ -53,6 +54,15 @@ def set_mtime(path: str, mtime: int) -> None:
     """Unlike `os.utime`, this does not look like a change of attributes to a running tracer."""
     times = (ctypes.c_long * 4)(0, _UTIME_OMIT, *divmod(mtime, 10**9))
     _check(_libc().utimensat(_AT_FDCWD, os.fsencode(path), times, _AT_SYMLINK_NOFOLLOW), path)
+
+
+@contextlib.contextmanager
+def keeping_mtime(folder: str) -> Iterator[None]:
+    """Hide a change of this folder that a real run would not have made."""
+    mtime = os.lstat(folder).st_mtime_ns
+    yield
+    with contextlib.suppress(OSError):  # only its owner may
+        set_mtime(folder, mtime)
 
 
 def _attributes(path: str) -> list[str]:

@@ -36,6 +36,8 @@ class Write:
     mtime: int | None = None
     fresh: bool = False
     """Whether the mtime is a reading of the clock, which is renewed when the write lands."""
+    in_place: bool = False
+    """Whether a real run would have left the directory alone."""
 
     @property
     def resource(self) -> str:
@@ -153,7 +155,8 @@ class Layer:
                 status = os.lstat(place)
                 yield path, place, status
                 if stat.S_ISDIR(status.st_mode):
-                    pending += [(f"{path}/{name}", f"{place}/{name}") for name in os.listdir(place)]
+                    names = sorted(os.listdir(place), reverse=True)
+                    pending += [(f"{path}/{name}", f"{place}/{name}") for name in names]
 
 
 @define
@@ -205,6 +208,9 @@ class Changes:
         self.writes = [*removed, *placed]
         self._check_access(touched)
         changed = {each for write in self.writes for each in (write.path, parent_of(write.path))}
+        # Promotion renames even a file that was changed in place, so its directory's ctime changes.
+        renamed_in = {parent_of(write.path) for write in placed if write.in_place}
+        stamps += [Write("stamp", path) for path in sorted(renamed_in - {w.path for w in stamps})]
         # A temporary file that came and went in a shared folder such as /tmp leaves no trace.
         self.writes += [
             write
@@ -229,7 +235,8 @@ class Changes:
                 return []
             self.moved_inodes.append(path)
         mtime = status.st_mtime_ns
-        return [Write("place", path, source, status, mtime, mtime in self.fresh)]
+        in_place = Touch.REPLACED not in touch
+        return [Write("place", path, source, status, mtime, mtime in self.fresh, in_place)]
 
     def _directory(self, path: str, source: str, s: os.stat_result, touch: Touch) -> list[Write]:
         before = self.trace.paths.get(path, versions.ABSENT)

@@ -8,6 +8,7 @@ Every program has a kind, named by a letter that the helper also knows:
     s  a shell: blind unless the command's text asks about timestamps
     f  find and diff: blind unless their arguments ask
     m  ls and stat, which tell statx just which fields they want
+    i  the same two, asking only for the inode, which ls -R does just to notice loops
     o  an observer: it always shows metadata
     u  unknown: it depends on the metadata that it read, but is taken not to print it
 """
@@ -76,7 +77,8 @@ _NEVER_IN_COMMAND = re.compile(
     r"|(?<![\w./-])/(?:proc|sys)\b(?!/self/fd/)"
 )
 _TIMED_IN_COMMAND = re.compile(
-    r"\bRANDOM\b|\b(?:eval|source|let|coproc|jobs|TMOUT|PS4)\b|(?:^|[\s;&|({])\.\s+[^\s;&|)]"
+    r"\bRANDOM\b|\b(?:eval|source|let|coproc|jobs|TMOUT|PS4)\b"
+    r"|(?:^|[;&|({!\n]|\b(?:if|do|then|else|command|builtin)\s)\s*\.\s"
     r"|\$\{!|@P\}|\(\(|\bread\b[^;&|\n]*\s-\w*t"
 )
 _METADATA_IN_TEXT = re.compile(
@@ -89,6 +91,8 @@ _METADATA_IN_ARGUMENTS = re.compile(
     re.MULTILINE,
 )
 _LONG_LISTING = re.compile(r"^-(?:[a-zA-Z1]*[lgon]|-full-time|-format|\*)", re.MULTILINE)
+_INODE_LISTING = re.compile(r"^-(?:[a-zA-Z1]*i|-ino|\*)", re.MULTILINE)
+_INODE_FORMAT = re.compile(r"%[-#\d .+']*i|^-(?:\w*t|-terse|\*)", re.MULTILINE)
 _UNSORTED_LISTING = re.compile(r"^-(?:[a-zA-Z1]*[Uf]|-sort|\*)", re.MULTILINE)
 
 
@@ -149,6 +153,10 @@ def judge(
     observers = "mo"
     if _METADATA_IN_ARGUMENTS.search(arguments("find", "diff")):
         observers += "f"
+    if _INODE_FORMAT.search(arguments("stat")) or _INODE_LISTING.search(
+        arguments("ls", "dir", "vdir")
+    ):
+        observers += "i"
     if _METADATA_IN_TEXT.search(command):
         observers += "su"
     dependants = observers + "u"

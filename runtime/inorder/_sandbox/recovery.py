@@ -19,6 +19,8 @@ class Orphan:
         try:
             self.unknown: list[str] = [str(entry["real"]) for entry in entries if "real" in entry]
             """The calls that began to run for real, and whose outcome is not known."""
+            self.promoting = any("steps" in entry for entry in entries)
+            """Whether it died in a promotion, even if all the writes had landed."""
             self._staging = [path for entry in entries for path in entry.get("staging", ())]
             steps = [Step(**step) for entry in entries for step in entry.get("steps", ())]
             lander = Lander()

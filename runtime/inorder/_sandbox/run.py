@@ -131,7 +131,9 @@ class Run:
         except (LayoutError, LayerError) as error:
             record = evolve(record, incomplete=str(error))
         except Exception as error:  # whatever went wrong, it costs only this candidate
-            record = evolve(record, cut_short=f"the sandbox failed: {error!r}")
+            record = evolve(
+                record, cut_short=f"the sandbox failed: {type(error).__name__}: {error}"
+            )
         finally:
             self._copied.set()
             self.future.set_result(evolve(record, duration=time.monotonic() - self._started))

@@ -5,6 +5,7 @@
     names:PATH    the same without the order, where an ancestor candidate changed the directory
     times:PATH    a directory's mtime, ctime and link count
     links:PATH    its link count alone, where a candidate set its times
+    mtime:PATH    its mtime alone, where an ancestor candidate changes only its ctime
     holders:PATH  whether any process has the file open
     port:tcp/N    whether any process outside the sandbox has the port
 

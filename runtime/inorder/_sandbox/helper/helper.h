@@ -119,6 +119,7 @@ enum {
     LOOKED = 1 << 10,
     GUARDED = 1 << 11,
     OPENED = 1 << 12,
+    CHILDLESS = 1 << 13, /* not a directory in the view at the end */
 };
 
 struct node {

@@ -206,11 +206,10 @@ void on_getdents(struct call *call)
     char upper_path[2 * PATH_MAX];
     snprintf(upper_path, sizeof upper_path, "%s%s", directory->root->upper,
              directory->path + strlen(directory->root->path));
-    struct listing upper = {0};
-    if (layered) {
-        upper = read_listing(upper_path);
-        if (upper.count ? !upper.hashed : errno != ENOENT)
-            incomplete("cannot merge the listing of %s", directory->path);
+    struct listing upper = read_listing(upper_path);
+    if (upper.count ? !upper.hashed : errno != ENOENT)
+        incomplete("cannot merge the listing of %s", directory->path);
+    if (upper.count > 2) {
         locate_first(upper_path, &upper);
         locate_first(directory->path, directory->listing);
     }

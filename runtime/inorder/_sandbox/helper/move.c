@@ -32,8 +32,9 @@ static void move_entries(struct move *move, struct node *from, struct node *to)
 {
     DIR *directory = fdopendir(openat(jail.view, view_path(from), O_RDONLY | O_DIRECTORY));
     check(directory, move);
+    char names[1024];
     errno = ENOTSUP;
-    check(flistxattr(dirfd(directory), NULL, 0) <= 0, move);
+    check(!flistxattr(dirfd(directory), names, sizeof names), move);
     for (struct dirent *entry; (entry = readdir(directory));)
         if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."))
             move_entry(move, view_of(tree_child(from, entry->d_name)),
@@ -70,8 +71,10 @@ static void move_entry(struct move *move, struct place from, struct place to)
 void move_directory(struct call *call, struct place from, struct place to)
 {
     struct move move = {.top = from.node};
+    if (within(to.node->path, from.node->path) || (EXISTS(to) && !IS(DIR, to)))
+        return; /* the kernel refuses these before the overlay is asked */
     errno = EEXIST;
-    check(to.error && !within(to.node->path, from.node->path), &move);
+    check(to.error, &move);
     relink(call, from.node);
     relink(call, to.node);
     move_entry(&move, from, to);

@@ -85,8 +85,11 @@ static void note_observer(struct call *call, struct node *node, bool layered, co
     if (kind == 'm') { /* ls and stat ask for just the fields that they print */
         if (mask && *mask & STATX_ATIME)
             barrier("the command asked when %s was last read", node->path);
-        if (!mask || !(*mask & (UNSTABLE | (directory ? STATX_NLINK | STATX_SIZE : 0))))
+        unsigned shown = mask ? *mask & (UNSTABLE | (directory ? STATX_NLINK | STATX_SIZE : 0)) : 0;
+        if (!shown)
             return;
+        if (shown == STATX_INO)
+            kind = 'i';
     }
     if (layered) {
         static unsigned reported;

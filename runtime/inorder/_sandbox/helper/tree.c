@@ -248,15 +248,27 @@ static void report_times(const struct node *node)
     report("times", node->path, detail);
 }
 
+/* A directory comes before its entries, whose paths may by now lead through a symlink. */
+static void note_fate(struct node *node)
+{
+    struct statx now;
+    if (node->parent && node->parent->flags & CHILDLESS) {
+        node->flags |= GONE | CHILDLESS;
+    } else if (node->flags & DIRTY) {
+        int error = tree_view(node, &now);
+        if (error == EACCES)
+            barrier("the command made %s unreachable", node->path);
+        node->flags |= error ? GONE | CHILDLESS : S_ISDIR(now.stx_mode) ? 0 : CHILDLESS;
+    }
+}
+
 void tree_report(void)
 {
     check_guards();
     for (struct node *node = tree; node; node = node->next) {
         if (!(node->flags & LOOKED))
             continue;
-        struct statx now;
-        if (node->flags & DIRTY && tree_view(node, &now) == ENOENT)
-            node->flags |= GONE;
+        note_fate(node);
         if (node->flags & (DIRTY | CHANGED))
             report("touched", node->path, format("%u", node->flags));
         if (node->times_seen_by | node->links_seen_by)

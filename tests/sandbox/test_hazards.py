@@ -1,0 +1,369 @@
+"""Each way in which a sandboxed run is known to differ from a real one."""
+
+import fcntl
+import mmap
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+from inorder._sandbox import run as run_module
+from inorder._sandbox.layout import Mounts
+from inorder._sandbox.trace import Trace
+from tests.sandbox.support import enter_user_namespace, mount
+
+
+def python(code):
+    return f"python - <<'END'\nimport os, socket, sys\n{code}\nEND"
+
+
+def test_a_signal_that_interrupts_a_traced_call_spoils_the_run(lab):
+    record = lab.start("probe signals").record
+    assert record.stdout == b"0\n" or "a signal interrupted" in record.incomplete
+
+
+def test_notification_ids_are_consecutive(lab):
+    traces, parse = [], Trace.parse
+    run_module.Trace.parse = lambda report: traces.append(parse(report)) or traces[-1]
+    lab.early("for i in {1..500}; do [ -d /usr ]; done")
+    assert traces[-1].tagged("exit")
+    assert not traces[-1].tagged("gap")
+
+
+@pytest.mark.parametrize(
+    ("what", "reason"),
+    [
+        ("listener", "trace or filter"),
+        ("io_uring", "io_uring"),
+        ("int80", "another architecture"),
+        ("x32", "does not know"),
+        ("undumpable", "untraceable"),
+        ("unknown", "system call 500"),
+    ],
+)
+def test_what_cannot_be_traced_is_a_barrier(lab, what, reason):
+    assert reason in lab.refused(f"probe {what} || true")
+
+
+def test_interpreters_and_the_loader_are_read(lab):
+    lab.given("cp /bin/cat interpreter; echo '#!./interpreter' > script; chmod +x script")
+    run = lab.early("./script")
+    assert any("/ld-" in read.resource for read in run.record.reads)
+    lab.given("cp /bin/echo interpreter")
+    assert lab.outdated(run) == [f"file:{lab.ws}/interpreter"]
+
+
+def test_a_lower_layer_that_changes_under_the_run(lab):
+    gate = lab.gate()
+    run = lab.start(f"cat late; {gate.command}; ls; cat late")
+    gate.reached(run)
+    lab.given("echo here > late")
+    gate.open()
+    assert "late changed during the run" in run.record.incomplete
+
+
+def test_renaming_a_lower_directory(lab):
+    lab.given("git init -q; mkdir d; echo 1 > d/f; git add d")
+    lab.given("mkdir -p t/u/v full/x; ln -s nowhere t/l; echo 2 > t/u/f; chmod 750 t/u")
+    lab.matches_bash("mv t s; mkdir n", "mv n s/u; mv s t; ls -R t", "cd t; mv u w; cat w/f")
+    for run in lab.chain("git mv d e", "git status -s e"):
+        output = lab.commit(run)
+    assert output == (b"A  e/f\n", b"", 0)
+    assert "renamed the directory" in lab.refused("mv -T t full")
+    assert "deleted" in lab.refused("cd t; mv ../t ../s; ls")
+
+
+@pytest.mark.parametrize("command", ["echo 2 >> a", "chmod 600 a", "rm a", "mv a c", "ln one two"])
+def test_hard_links_are_not_split(lab, command):
+    lab.given("echo 1 > a; ln a b; : > one")
+    assert "hard link" in lab.refused(command)
+
+
+def test_new_hard_links_cannot_be_promoted(lab):
+    assert "hard links" in lab.start(": > a; ln a b").record.unpromotable[0]
+
+
+def test_copy_up_keeps_the_inode_that_the_run_sees(lab):
+    lab.given("echo 1 > a")
+    code = "i = os.stat('a')[1]; f = open('a', 'a'); print(i == os.stat('a')[1] == os.fstat(3)[1])"
+    assert lab.early(python(code)).record.stdout == b"True\n"
+
+
+@pytest.mark.parametrize("command", ["stat -c %z a", "ls -i a", "ls -l a", "find a -printf %T@"])
+def test_showing_what_promotion_changes(lab, command):
+    lab.given("echo 1 > a")
+    lab.early(command)
+    assert "promotion changes" in lab.refused(f"echo 2 >> a; {command}")
+    assert "promotion changes" in lab.refused(command, lab.early("echo 2 >> a"))
+
+
+def test_other_owners_are_shown_and_respected(lab):
+    command = "stat -c '%U %G' /etc/passwd /tmp /usr; [ -w /usr ]; echo $?; [ -w /tmp ]; echo $?"
+    assert lab.commit(lab.early(command)) == lab.real(command)
+    if os.geteuid():
+        command = "echo x >> /etc/passwd; mkdir /usr/x; cat /etc/shadow"
+        assert lab.commit(lab.early(command)) == lab.real(command)
+
+
+@pytest.fixture
+def foreign(lab):
+    """A directory that all may write, of an owner or group that a namespace does not map."""
+    folder = lab.ws / "foreign"
+    folder.mkdir()
+    folder.chmod(0o777)
+    if os.geteuid() == 0:
+        os.chown(folder, 4242, 4242)
+        return folder
+    return folder.parents[2]  # /tmp: nothing beneath it can be given away without root
+
+
+def test_writing_beneath_another_owner(lab, foreign):
+    if os.geteuid() and foreign.name == "foreign":
+        assert "has another owner" in lab.refused("echo 1 > foreign/f")
+    elif os.geteuid():
+        assert "has another owner" in lab.refused(f"chmod 1777 {foreign}")
+    else:
+        lab.matches_bash("echo 1 > foreign/f")
+
+
+def test_opening_for_writing_without_writing(lab):
+    lab.given("echo 1 > a; touch -d 2001-01-01 a")
+    assert lab.early("cat 0<> a").record.writes == ()
+
+
+def test_device_inode_and_link_counts_are_the_real_ones(lab):
+    lab.given("mkdir -p d/e d/f; : > d/x")
+    look = python(
+        "print([os.stat(p)[:4] for p in ('.', 'd', 'd/x')], os.fstat(os.open('d', 0))[:4])"
+    )
+    assert lab.early(look).record.stdout == lab.real(look)[0]
+    runs = lab.chain("mkdir d/g d/h", f"rmdir d/e; {look}")
+    assert [lab.commit(run)[0] for run in runs][1] == lab.real(look)[0]
+
+
+def test_the_order_of_a_listing_is_the_real_one(lab):
+    lab.given("mkdir d; cd d; for i in {1..300}; do : > old$i; done")
+    parent = lab.early("cd d; rm old1*; for i in {1..40}; do : > new$i; done; mkdir n; : > n/a")
+    child = lab.start(": > d/last; : > d/n/b; echo >> d/old2; rm d/new3; find .", parent)
+    if Mounts.read().type_of(str(lab.ws)) == "ext4" == Mounts.read().type_of(str(lab.scratch)):
+        lab.commit(parent)
+        assert lab.commit(child) == lab.real("find .")
+    else:
+        assert "shows the order" in child.record.barriers[0]
+
+
+def test_a_large_directory_can_be_emptied_while_it_is_listed(lab):
+    lab.given("mkdir d; cd d; seq -f %0100g 700 | xargs touch")
+    code = "for entry in os.scandir('d'): os.unlink(entry)\nos.rmdir('d')"
+    assert lab.commit(lab.early(python(code)))[2] == 0
+    assert not (lab.ws / "d").exists()
+
+
+def test_a_write_outside_the_overlays(lab):
+    assert "outside the overlays" in lab.refused(f"echo x > {lab.elsewhere}/f || true")
+    assert not (lab.elsewhere / "f").exists()
+
+
+def test_a_rename_between_overlays(lab):
+    lab.env["HOME"] = str(lab.elsewhere / "home")
+    lab.given("mkdir ~; : > a")
+    assert "another overlay" in lab.refused("mv a ~")
+
+
+def test_an_edit_promoted_after_a_real_build_is_newer_than_it(lab):
+    lab.given("printf 'out: in\\n\\tcp in out\\n' > Makefile; echo old > in")
+    edit = lab.early("echo new > in")
+    lab.given("make")
+    build = lab.early("make -s; cat out", edit)
+    lab.commit(edit)
+    assert lab.real("make -q")[2] == 1
+    assert lab.commit(build)[0] == b"new\n"
+    assert lab.real("make -q")[2] == 0
+
+
+def test_promotion_keeps_chosen_mtimes_and_leaks_no_attributes(lab):
+    lab.given("echo 1 | tee a b c; touch -d @1000 b c; chmod 444 c")
+    lab.commit(
+        lab.early("echo 2 >> a; touch -d @2000 a; chmod 600 b; mv c d; mkdir e; touch -r a e")
+    )
+    assert [(lab.ws / name).stat().st_mtime for name in "abde"] == [2000, 1000, 1000, 2000]
+    assert not any(os.listxattr(path) for path in lab.ws.iterdir())
+
+
+def test_an_edit_in_place_leaves_its_directorys_mtime(lab):
+    lab.given("mkdir d; echo 1 > d/a; touch -d @1000 d")
+    look = python("print(os.stat('d')[8])")
+    edit, child = lab.chain("echo 2 >> d/a", look)
+    lab.commit(edit)
+    assert lab.commit(child)[0] == lab.real(look)[0] == b"1000\n"
+    edit, child = lab.chain("echo 3 >> d/a", look)
+    lab.given("touch d")
+    lab.commit(edit)
+    assert lab.outdated(child) == [f"mtime:{lab.ws}/d"]
+
+
+def test_a_dirty_shared_mapping(lab):
+    lab.given("echo 1 > a")
+    with open(lab.ws / "a", "r+b") as file:
+        mapping = mmap.mmap(file.fileno(), 0)
+    mapping[0] = ord("2")
+    assert "open for writing" in lab.refused("cat a")
+    mapping.close()
+    assert lab.early("cat a").record.stdout == b"2\n"
+
+
+def test_coarse_timestamps(lab):
+    enter_user_namespace()
+    mount("ramfs", lab.ws)
+    for _ in range(5):
+        (lab.ws / "a").write_text("1")
+        parent, child = lab.chain("cat a; printf 1 > b", "cat b")
+        lab.commit(parent)
+        (lab.ws / "b").write_text("2")  # within the tick of the promotion
+        assert f"file:{lab.ws}/b" in lab.outdated(child)
+    assert sorted(os.listdir(lab.ws)) == ["a", "b"]
+
+
+def test_a_signature_is_taken_only_after_its_tick(lab):
+    enter_user_namespace()
+    mount("ramfs", lab.ws)
+    lab.given("printf 1 > a")
+    gate = lab.gate()
+    run = lab.start(f"{gate.command}; read -r v < a; echo $v")
+    gate.reached(run)
+    gate.open()
+    with_values = {}
+    deadline = time.monotonic() + 0.02
+    while time.monotonic() < deadline:
+        value = str(len(with_values) % 10)
+        fd = os.open(lab.ws / "a", os.O_WRONLY)
+        os.write(fd, value.encode())
+        os.close(fd)
+        with_values[len(with_values)] = value
+    if not run.record.reasons and not lab.outdated(run):
+        assert run.record.stdout.decode() == value + "\n"
+
+
+def test_the_hosts_sockets_and_fifos_are_not_reached(lab):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(lab.elsewhere / "s"))
+        server.listen()
+        server.setblocking(False)
+        connect = python(f"socket.socket(socket.AF_UNIX).connect('{lab.elsewhere}/s')")
+        assert "outside the sandbox" in lab.refused(connect)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    os.mkfifo(lab.elsewhere / "p")
+    reader = os.open(lab.elsewhere / "p", os.O_RDONLY | os.O_NONBLOCK)
+    assert "FIFO" in lab.refused(f"echo leak > {lab.elsewhere}/p")
+    assert os.read(reader, 9) == b""
+
+
+def test_a_missing_socket_is_an_absence(lab):
+    run = lab.early(python("print(socket.socket(socket.AF_UNIX).connect_ex('s'))"))
+    lab.given(": > s")
+    assert f"file:{lab.ws}/s" in lab.outdated(run)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(socket.SOCK_STREAM, "tcp"), (socket.SOCK_DGRAM, "udp")]
+)
+def test_the_hosts_ports(lab, kind, name):
+    with socket.socket(type=kind) as server:
+        server.bind(("127.0.0.1", 0))
+        port = server.getsockname()[1]
+        bind = python(f"socket.socket(type={kind.value}).bind(('127.0.0.1', {port}))")
+        if kind == socket.SOCK_STREAM:
+            run = lab.early(bind)
+            server.listen()
+            assert lab.outdated(run) == [f"port:tcp/{port}"]
+        assert f"port {port}" in lab.refused(f"echo x > /dev/{name}/127.0.0.1/{port}")
+        assert f"port {port}" in lab.refused(bind)
+
+
+def test_an_address_that_is_not_loopback(lab):
+    # A bind sends nothing, wherever the address is.
+    assert "the network" in lab.refused(python("socket.socket().bind(('192.0.2.1', 0))"))
+
+
+def test_a_lock_that_outsiders_share(lab):
+    with open(lab.ws / "lock", "w"):
+        pass
+    with open(lab.ws / "lock") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert "locked" in lab.refused("flock -n lock true")
+    assert "locked" in lab.refused(python("import fcntl; fcntl.lockf(open('lock', 'a'), 2)"))
+    lab.matches_bash("flock -n own echo mine")
+
+
+def test_a_daemon(lab):
+    assert "left a process running" in lab.refused("tail -f /dev/zero > /dev/null 2>&1 &")
+
+
+@pytest.mark.parametrize("path", ["proc/uptime", "proc/1/status", "proc/mounts", "sys/class/net"])
+def test_kernel_files_are_refused(lab, path):
+    lab.given("ln -s / root")
+    reason = lab.refused(f"cat root/{path}")
+    assert "no version" in reason or "outside the sandbox" in reason
+
+
+def test_the_kernel_files_that_tools_need_are_not(lab):
+    lab.given("ln -s / root")
+    lab.early("cd root; cat proc/filesystems proc/self/maps sys/fs/selinux dev/tty")
+    assert "belongs to the kernel" in lab.refused("echo 1 > root/proc/self/stat")
+    assert "device" in lab.refused(": < /dev/ptmx")
+
+
+def test_a_link_that_another_thread_retargets(lab):
+    lab.given("printf a > a; printf b > b")
+    record = lab.start("probe moving-link").record
+    read = {each.resource for each in record.reads}
+    assert record.reasons or {f"file:{lab.ws}/{c}" for c in record.stdout.decode()} <= read
+
+
+def test_a_name_that_another_thread_rewrites(lab):
+    record = lab.start("probe moving-name").record
+    written = {name for name in record.writes if name.startswith("file:")}
+    assert record.reasons or (written and written <= {read.resource for read in record.reads})
+
+
+def test_a_write_that_the_trace_does_not_explain(lab):
+    gate = lab.gate()
+    run = lab.start(gate.command)
+    gate.reached(run)
+    with open(run.layer.locate(str(lab.base)) + "-unseen", "w"):
+        gate.open()
+    assert "without a traced system call" in run.record.incomplete
+
+
+def test_kill_aimed_at_a_host_process(lab):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as victim:
+        for command in [f"kill {victim.pid}", f"kill -0 {victim.pid}"]:
+            assert "outside the sandbox" in lab.refused(command)
+        assert victim.poll() is None
+    assert lab.early("yes > /dev/null & kill %1; wait %1").record.exit_code == 128 + signal.SIGTERM
+
+
+def test_a_setuid_program(lab):
+    lab.given("cp /bin/true t; chmod u+s t")
+    assert "setuid" in lab.refused("./t")
+
+
+def test_a_file_that_a_host_process_holds_open(lab):
+    lab.given("echo 1 > log")
+    append, replace = lab.early("echo 2 >> log"), lab.early("sed -i s/1/2/ log")
+    with open(lab.ws / "log"):
+        assert lab.outdated(append) == [f"holders:{lab.ws}/log"]
+        assert lab.outdated(replace) == []  # a real sed -i leaves the holder behind too
+    lab.commit(append)
+
+
+def test_a_lower_priority_cannot_be_seen(lab):
+    assert "priority" in lab.start(python("print(os.nice(0))"), background=True).record.barriers[0]
+
+
+def test_the_scratch_folder_cannot_be_seen(lab):
+    assert "scratch" in lab.refused(f"ls -R {lab.scratch}")
