@@ -82,7 +82,7 @@ class Environment:
         installer = "uv" if uv else "pip"
         count = len(self._requirements())
         packages = "1 package" if count == 1 else f"{count} packages"
-        progress(f"{self.name}: installing {packages} with {installer} in {folder}, once")
+        progress(f"installing {packages} with {installer} in {folder}, once")
         if folder.exists():
             shutil.rmtree(folder)
         try:
@@ -92,7 +92,7 @@ class Environment:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         (folder / _READY).touch()
-        progress(f"{self.name}: installed in {time.monotonic() - started:.0f} s")
+        progress(f"installed in {time.monotonic() - started:.0f} s")
 
     def _run(self, argv: Sequence[str | Path], lock: int, progress: Progress) -> None:
         log = self.folder.with_name(f"{self.folder.name}.log")
@@ -123,7 +123,7 @@ class Environment:
             try:
                 code = process.wait(_HEARTBEAT)
             except subprocess.TimeoutExpired:
-                progress(f"{self.name}: still installing after {waited} s")
+                progress(f"still installing after {waited} s")
             else:
                 return f"exited with status {code}" if code else None
         return f"did not finish within {_STEP_LIMIT} s"
