@@ -80,8 +80,8 @@ def _runs(task: Task, options: argparse.Namespace) -> list[tuple[str, Speed]]:
     return [
         (system, speed)
         for speed in options.execute or speeds
-        for system in systems.get(task.workload, report.SYSTEMS)
-        if system in (options.systems or report.SYSTEMS)
+        for system in options.systems or systems.get(task.workload, report.SYSTEMS[:3])
+        if system != "toolahead" or task.workload != "recordings"
     ]
 
 

@@ -49,6 +49,7 @@ class Environment:
             "HOME": jail.HOME,
             "LANG": "C.UTF-8",
             "PAGER": "cat",
+            "PYTHONHASHSEED": "0",  # Otherwise no two runs write the same .pyc files.
             "NODE_PATH": str(modules),
             "npm_config_update_notifier": "false",
         }
@@ -101,7 +102,7 @@ def build(recipe: Recipe, cache: Path) -> Environment:
     variables = os.environ | {"VIRTUAL_ENV": str(environment.venv)}
     _run(["bash", "-ec", recipe.setup], environment.tree, variables)
     commit = "git -c user.name=bench -c user.email=bench@localhost commit -qm base"
-    script = f"git init -q; git config gc.auto 0; git add -A; {commit}; {recipe.warm}"
+    script = f"git init -q; git config gc.auto 0; git add -A; {commit}; git gc -q; {recipe.warm}"
     jailed = jail.command(environment.tree, home / "scratch", environment.needs())
     _run([*jailed, "bash", "-ec", script], home, environment.variables())
     (home / "ready").touch()

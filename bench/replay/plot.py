@@ -37,7 +37,7 @@ def plot(rows: Sequence[Row], path: Path) -> None:
 def _draw(panel: Axes, rows: Sequence[Row]) -> None:
     shares = {row.speed: sum(row.serial) / (sum(row.serial) + sum(row.thinking)) for row in rows}
     speeds = sorted(shares, key=shares.__getitem__)
-    for row in rows:
+    for row in (row for row in rows if row.system in _STYLES):
         x = speeds.index(row.speed) + (list(_STYLES).index(row.system) - 1) * _WIDTH
         hatch, color = None if row.executed else "////", _STYLES[row.system][1]
         panel.bar(x, row.speed_up() - 1, _WIDTH, 1, color=color, hatch=hatch, edgecolor="white")

@@ -12,7 +12,8 @@ import attrs
 from bench.replay.tasks import Trial
 from bench.replay.timing import Speed, nearest, speed_of, waits_at
 
-SYSTEMS = ("inorder", "perfect", "toolahead")
+SYSTEMS = ("inorder", "perfect", "toolahead", "serial")
+"""A second serial run shows the noise."""
 SPEEDS: tuple[Speed, ...] = (1, 5, 20, "half")
 _SLOW_SECONDS = 0.05
 

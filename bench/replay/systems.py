@@ -54,7 +54,7 @@ class Inorder(Serial):
         self._shell = Shell(WORKSPACE, drafter=drafter, clock_lease=LEASE_SECONDS)
         self._executor = self._shell._executor
         assert self._executor._space is not None
-        if why := self._executor._space.box.unavailable:
+        if why := self._executor._space.unavailable():
             raise SystemExit(f"there is no sandbox here: {why}")
         # Leases and the scheduler's allowance age by the time that is skipped.
         self._executor._clock = lambda: time.time() + self._skipped

@@ -1,9 +1,7 @@
-"""Running a task serially and then with each system, each time on a fresh copy of its tree."""
+"""Running a task serially and then with each system, each time from the same tree."""
 
-import hashlib
 import json
 import os
-import stat
 import subprocess
 import sys
 import tempfile
@@ -18,8 +16,7 @@ from bench.replay import jail
 from bench.replay.environments import Environment, SetupError, needs_of
 from bench.replay.tasks import Replay, Task, Trial
 from bench.replay.timing import Speed, speed_of
-
-Tree = dict[str, tuple[int, str]]
+from bench.replay.tree import Changes, differences, working_copy
 
 
 def run_trial(
@@ -40,7 +37,7 @@ def run_trial(
 
 def _replay(
     task: Task, environment: Environment, system: str, speed: float, toolahead: Path | None
-) -> tuple[Replay, Tree]:
+) -> tuple[Replay, Changes]:
     code = [
         Path(__file__).parents[2],
         *(Path(p.__path__[0]).parent for p in (inorder, inorder_core)),
@@ -49,10 +46,13 @@ def _replay(
     visible += needs_of(toolahead) if toolahead else []
     moves = [attrs.asdict(move) for move in task.moves]
     job = {"system": system, "speed": speed, "moves": moves, "toolahead": str(toolahead)}
-    with tempfile.TemporaryDirectory(prefix="run-", dir=environment.tree.parent) as scratch:
-        tree = Path(scratch, "tree")
-        subprocess.run(["cp", "-a", environment.tree, tree], check=True)
-        # The copy has new inodes. Without this, the first `git diff` would read every file.
+    tree = environment.tree.with_name("work")
+    changes: Changes = {}
+    with (
+        working_copy(environment.tree, tree, changes),
+        tempfile.TemporaryDirectory(prefix="run-", dir=tree.parent) as scratch,
+    ):
+        # The copy has inodes of its own. Without this, the first `git diff` would read every file.
         refresh = ["bash", "-c", 'git status >/dev/null 2>&1; exec "$@"', "-"]
         worker = [sys.executable, "-P", "-m", "bench.replay.worker"]
         done = subprocess.run(
@@ -64,23 +64,4 @@ def _replay(
         )
         if done.returncode:
             raise SetupError(f"{system} could not replay {task.name}: see the error above")
-        return Replay.from_json(json.loads(done.stdout)), read_tree(tree)
-
-
-def read_tree(root: Path) -> Tree:
-    """Every entry's type, mode and content, less the timestamps that two formats embed."""
-    tree: Tree = {}
-    for folder, folders, files in os.walk(root):
-        for name in folders + files:
-            path = Path(folder, name)
-            mode, content = path.lstat().st_mode, b""
-            if stat.S_ISLNK(mode):
-                content = os.fsencode(path.readlink())
-            elif stat.S_ISREG(mode) and path != root / ".git/index":
-                content = path.read_bytes()[16 if path.suffix == ".pyc" else 0 :]
-            tree[str(path.relative_to(root))] = mode, hashlib.sha256(content).hexdigest()
-    return tree
-
-
-def differences(expected: Tree, found: Tree) -> list[str]:
-    return sorted(name for name in expected | found if expected.get(name) != found.get(name))
+    return Replay.from_json(json.loads(done.stdout)), changes

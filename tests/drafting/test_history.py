@@ -234,3 +234,18 @@ def test_huge_repetitive_text_is_read_in_one_pass(piece):
     text = piece * 300_000
     assert len(parse(text).words) <= 400
     assert len(after(ran(text, text), edit("a.c"))) <= 1
+
+
+def test_an_agent_with_a_test_runner_of_its_own_is_offered_no_other():
+    history = [ran("cat tests/test_a.py", seconds=0), ran("python -B -m unittest"), edit("a.py")]
+    assert targets(*history) == ["python -B -m unittest"]
+
+
+def test_a_new_scratch_file_is_less_reason_to_repeat_than_a_patch_to_the_project():
+    def belief(*steps):
+        drafts = after(ran("cat lib/core.py", seconds=0), ran("tox"), *steps)
+        return sum(draft.probability for draft in drafts if draft.calls[-1] == bash("tox"))
+
+    patcher = ran("cat > fix.py <<END\nopen('lib/core.py', 'w').write('')\nEND")
+    assert belief(write("look.py"), ran("python look.py")) < 0.1
+    assert belief(patcher, ran("python fix.py")) > 0.3

@@ -31,6 +31,7 @@ _LOOKING = frozenset(
     true type uniq wc which xargs""".split()  # noqa: SIM905
 )
 _EDITING = frozenset(["chmod", "cp", "ln", "mkdir", "mv", "patch", "rm", "rmdir", "tee", "touch"])
+_AMENDING = frozenset(["sed", "perl", "git", "patch"])
 _GIT_LOOKING = frozenset(["blame", "branch", "diff", "grep", "log", "ls-files", "show", "status"])
 _INSTALLING = frozenset(["install", "uninstall", "add", "remove"])
 
@@ -55,6 +56,8 @@ class Command:
     runs: bool
     """It starts a program that is not one of the usual ones for looking at files."""
     written: tuple[str, ...]
+    amended: tuple[str, ...]
+    """Those of the written files that were changed in place, and so were there before."""
     removed: tuple[str, ...]
     words: tuple[Word, ...]
     """The words of the parts that run, or of all parts if none does."""
@@ -70,6 +73,7 @@ class _Part:
     piped: bool = False
     words: list[Word] = attrs.Factory(list)
     outputs: list[str] = attrs.Factory(list)
+    appends: bool = False
 
     def argv(self) -> list[str]:
         texts = [word.text for word in self.words]
@@ -90,6 +94,7 @@ def parse(command: str) -> Command:
 def _parse(command: str) -> Command:
     parts = list(_parts(command))
     written: list[str] = []
+    amended: list[str] = []
     removed: list[str] = []
     running: list[_Part] = []
     edits, last_edit, rerun_from = False, -1, None
@@ -106,12 +111,15 @@ def _parse(command: str) -> Command:
             gone, made = _targets(argv)
             removed += gone
             written += made + part.outputs
+            if part.appends or not _AMENDING.isdisjoint(argv[:1]):
+                amended += part.outputs if part.appends else made
     main = running[-1] if running else parts[-1] if parts else _Part(0)
     return Command(
         shape=_shape(main.argv()),
         edits=edits,
         runs=bool(running),
         written=tuple(written),
+        amended=tuple(amended),
         removed=tuple(removed),
         words=tuple(word for part in running or parts for word in part.words),
         rerun=None if rerun_from is None else command[rerun_from:],
@@ -152,6 +160,7 @@ def _place(word: Word, operator: str, part: _Part, delimiters: list[str]) -> Non
         part.words.append(word)
     elif not word.text.startswith("/dev/"):
         part.outputs.append(word.text)
+        part.appends = ">>" in operator
 
 
 def _unquote(text: str, start: int) -> Word:
@@ -196,7 +205,7 @@ def _targets(argv: list[str]) -> tuple[list[str], list[str]]:
 
 def _shape(argv: list[str]) -> str:
     match argv:
-        case [program, "-m", module, *_]:
+        case [program, "-m", module, *_] | [program, "-B" | "-u" | "-I", "-m", module, *_]:
             shape = f"{program} -m {module}"
         case [program, "-c" | "-e", *_]:
             shape = f"{program} -c"

@@ -16,6 +16,7 @@ _SOURCE = re.compile(
     r"\.(py|pyi|pyx|[cm]?[jt]sx?|[ch](pp|c)?|rs|go|java|kt|rb|php|pl|lua|sh|cs|swift|sql|toml)$"
 )
 _EDITING_TOOL = re.compile(r"write|edit|creat|insert|replace|patch", re.IGNORECASE)
+_AMENDING_TOOL = re.compile(r"edit|insert|replace|patch|append", re.IGNORECASE)
 _PATH_ARGUMENTS = ("file_path", "path", "notebook_path", "filename", "file", "target_file")
 
 
@@ -28,6 +29,8 @@ class Event:
     edits: bool
     """The call carried a change that no history could have foretold."""
     written: tuple[str, ...]
+    whole: tuple[str, ...]
+    """Those of the written files that were written from scratch, and so may be new."""
     named: tuple[str, ...]
     """The files that a tool other than the shell was given."""
     output: str
@@ -49,15 +52,24 @@ def read_step(step: Step) -> Event:
         # A traced run also reports its caches and its build products.
         written = [*command.written, *filter(_SOURCE.search, written)]
         edits = command.edits
+    paths = tuple(posixpath.normpath(name) for name in written[:_MAX_FILES] if len(name) < 256)
+    shape = shape_of(step.call)
+    amended = set(map(posixpath.normpath, command.amended if command else ()))
+    if _AMENDING_TOOL.search(shape) and "create" not in (
+        step.call.args.get("command"),
+        *shape.split(),
+    ):
+        amended.update(paths)
     half = _OUTPUT_LOOKED_AT // 2
     output = step.output
     return Event(
         step,
         key_of(step.call),
-        shape_of(step.call),
+        shape,
         command,
         edits,
-        written=tuple(posixpath.normpath(name) for name in written[:_MAX_FILES] if len(name) < 256),
+        written=paths,
+        whole=tuple(path for path in paths if path not in amended),
         named=_files_given(step.call),
         output=output if len(output) <= 2 * half else f"{output[:half]}\n{output[-half:]}",
     )

@@ -3,12 +3,16 @@
 import posixpath
 import re
 
+import attrs
+
 from inorder._drafting.commands import looks_like_file
 from inorder._drafting.event import Event
 from inorder._drafting.memory import Recent
 
 _TEST_AFFIX = re.compile(r"^(tests?|spec)[_-]|[._-](tests?|spec)$|(?<=[a-z])Tests?$")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|testing|specs?|__tests__)/")
+_WRITING = re.compile(r"\.write(_text|lines|FileSync)?\(")
+_TEXT_LOOKED_AT = 16_384
 _PATH_CHARACTERS = re.compile(r"[\w./+@-]{5,255}")
 
 
@@ -36,9 +40,14 @@ class Files:
         """The working directory with a closing slash, once a file was named both ways."""
         self._by_stem: Recent[str, str] = Recent(512)
         self._tests: Recent[str, str] = Recent(512)
+        self._made: Recent[str, str | None] = Recent(128)
+        """The agent's own files, each with the project's file that it rewrites when run, if any."""
+        self.named: list[str] = []
+        """The files that the latest call named."""
 
-    def observe(self, event: Event) -> list[str]:
-        """Learn the files in a step, and return those that its call names."""
+    def observe(self, event: Event) -> Event:
+        """Learn the files in a step. Return it with any edit that a patching script made."""
+        new = [path for path in event.whole if stem_of(path) not in self._by_stem]
         words = event.command.words if event.command else ()
         texts = (word.text.partition("::")[0] for word in words)
         named = [*event.named, *filter(looks_like_file, texts), *event.written]
@@ -51,7 +60,21 @@ class Files:
                     self._note(text)
         for path in named:
             self._note(path)
-        return [self.relative(path) for path in named]
+        self.named = [self.relative(path) for path in named]
+        own = [*new, *filter(self.is_agents_own, event.whole)]
+        for path in own:
+            self._made.put(stem_of(path), None)
+        for path in own[:1]:
+            self._made[stem_of(path)] = self._rewritten_by(event)
+        if event.command is not None and event.command.runs:
+            patched = [p for word in words if (p := self._made.get(stem_of(word.text)))]
+            if patched:
+                return attrs.evolve(event, edits=True, written=(*patched, *event.written))
+        return event
+
+    def is_agents_own(self, path: str) -> bool:
+        """Whether the agent made the file in this task, as it does its scratch scripts."""
+        return stem_of(path) in self._made
 
     def relative(self, path: str) -> str:
         return path.removeprefix(self.root).removeprefix("./")
@@ -63,6 +86,15 @@ class Files:
     def test_of(self, path: str) -> str | None:
         test = self._tests.get(subject_of(path))
         return None if test is None else self.relative(test)
+
+    def _rewritten_by(self, event: Event) -> str | None:
+        texts = (value for value in event.step.call.args.values() if isinstance(value, str))
+        text = " ".join(each[:_TEXT_LOOKED_AT] for each in texts)
+        for path in _PATH_CHARACTERS.findall(text) if _WRITING.search(text) else ():
+            known = "/" in path and self._by_stem.get(stem_of(path), "").endswith(path)
+            if known and not self.is_agents_own(path):
+                return str(path)
+        return None
 
     def _note(self, path: str) -> None:
         path = path.removeprefix("./")

@@ -100,8 +100,10 @@ class Flows:
             for recipe, count in sorted(followers.counts.items(), key=lambda item: -item[1])[:3]:
                 share = count / (followers.total + 2)
                 for nth, call in enumerate(self._cook(recipe) if share >= 0.1 else ()):
-                    situation = ("flow", len(context), int(share * 5), count > 1, nth)
-                    prior = share * (1 if count > 1 else 0.4) * 0.7**nth
+                    situation: tuple[object, ...] = (len(context), int(share * 5), count > 1, nth)
+                    prior = share * (1 if count > 1 else 0.3) * 0.7**nth
+                    if recipe.pieces:  # Commands vary in more ways than a tool's arguments do.
+                        situation, prior = ("command", *situation), prior * 0.65
                     yield Guess(call, key_of(call), situation, prior)
 
     def _contexts(self) -> list[tuple[str, ...]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import attrs
 
 from inorder._drafting.event import read_step
+from inorder._drafting.files import Files
 from inorder._drafting.flows import Flows
 from inorder._drafting.interface import Draft, Step
 from inorder._drafting.odds import Guess, Odds
@@ -38,6 +39,7 @@ class HistoryDrafter:
         if isinstance(recordings, str | os.PathLike):
             raise TypeError(f"recordings is a list of files; write recordings=[{recordings!r}]")
         self._odds = Odds()
+        self._files = Files()
         self._repeats = Repeats()
         self._runners = Runners()
         self._flows = Flows()
@@ -50,15 +52,17 @@ class HistoryDrafter:
 
     def observe(self, step: Step) -> None:
         """Learn from an answered call."""
-        event = read_step(step)
+        event = self._files.observe(read_step(step))
         self._odds.score(event.key, changed=event.changes)
-        self._repeats.observe(event, named=self._runners.observe(event))
+        self._repeats.observe(event, self._files)
+        self._runners.observe(event, self._files)
         self._flows.observe(event)
         self._guess()
 
     def end_task(self) -> None:
         """Forget this task's files and calls, and keep what was learned of the agent's habits."""
         self._odds.score("", changed=True)
+        self._files = Files()
         for source in (self._repeats, self._runners, self._flows):
             source.end_task()
         self._guess()

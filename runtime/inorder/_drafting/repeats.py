@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import attrs
 
 from inorder._drafting.event import Event
-from inorder._drafting.files import stem_of, subject_of
+from inorder._drafting.files import Files, stem_of, subject_of
 from inorder._drafting.memory import Recent
 from inorder._drafting.odds import Guess
 from inorder._drafting.shapes import key_of, with_command
@@ -14,7 +14,7 @@ from inorder_core import Call
 _OFFERED = 6
 _LARGEST_CALL = 8192
 _SLOW_LOOK_SECONDS = 0.25
-_BY_RECENCY = (0.45, 0.2, 0.08)
+_BY_RECENCY = (0.35, 0.12, 0.05)
 
 
 @attrs.define
@@ -41,6 +41,8 @@ class Repeats:
         self._favourites: list[tuple[str, Call, int]] = []
         self._past: Recent[str, _Past] = Recent(48)
         self._changes = 0
+        self._project_changed_at = 0
+        """The latest change that was more than making or removing a file of the agent's own."""
         self._edited: list[str] = []
         self._previous: str | None = None
 
@@ -53,20 +55,24 @@ class Repeats:
         habits = [(key, call, tasks) for key, (call, tasks) in reversed(self._habits.items())]
         self._favourites = sorted(habits, key=lambda habit: -habit[2])[:3]
         self._past.clear()
-        self._changes, self._edited, self._previous = 0, [], None
+        self._changes = self._project_changed_at = 0
+        self._edited, self._previous = [], None
 
-    def observe(self, event: Event, named: list[str]) -> None:
+    def observe(self, event: Event, files: Files) -> None:
         if event.changes:
             fresh = self._previous is not None
             self._edited = [*event.written, *([] if fresh else self._edited)][:8]
             self._changes += 1
             self._previous = None
+            touched = (*event.written, *(event.command.removed if event.command else ()))
+            if not touched or not all(map(files.is_agents_own, touched)):
+                self._project_changed_at = self._changes
         if event.command and event.command.removed:
             gone = set(map(stem_of, event.command.removed))
             for key in [key for key, past in self._past.items() if past.stems & gone]:
                 del self._past[key]
         if (call := _repeatable(event)) is not None:
-            self._remember(call, event, named)
+            self._remember(call, event, files.named)
 
     def guesses(self) -> Iterator[Guess]:
         subjects = set(map(subject_of, self._edited[:1]))
@@ -103,9 +109,10 @@ class Repeats:
             situation: tuple[object, ...] = ("unchanged", past.failed, past.runs > 1)
             return Guess(past.call, key, situation, 0.04, past.seconds)
         prior = _BY_RECENCY[rank]
-        odds = prior / (1 - prior) * (1.5 if past.failed else 1) * (3 if related else 1)
-        odds *= 1.5 if past.runs > 1 else 0.8
-        situation = ("repeat", rank, past.failed, past.runs > 1, related)
+        concerned = related or past.changes < self._project_changed_at
+        odds = prior / (1 - prior) * (2 if past.failed else 1) * (1.5 if past.runs > 1 else 1)
+        odds *= 2.5 if related else 1 if concerned else 0.15
+        situation = ("repeat", rank, past.failed, past.runs > 1, related, concerned)
         return Guess(past.call, key, situation, odds / (1 + odds), past.seconds)
 
 

@@ -36,6 +36,7 @@ _USUAL: dict[tuple[Kind, str], tuple[str, ...]] = {
 }
 _LONGEST_EXAMPLE = 400
 _MODULE = re.compile(r"\w+(\.\w+)*")
+_TEST_MODULE = re.compile(r"(\w+\.)+test\w*")
 _PLAIN = re.compile(r"[\w./+@][\w./+@-]*")
 _NOT_FOUND = ("command not found", "No module named pytest")
 
@@ -76,26 +77,24 @@ class Runners:
         self._now = 0
         self._files = Files()
         self._touched: Recent[str, _Touch] = Recent(4)
-        self._seen: Recent[str, None] = Recent(512)
         self._programs: Recent[str, bool] = Recent(64)
         self._last_edited: str | None = None
+        self._suite: str | None = None
+        """The shape of the command with which the agent last ran tests."""
         self._settings = Call(COMMAND_TOOL)
 
     def end_task(self) -> None:
         self._task += 1
-        self._files = Files()
-        self._last_edited, self._settings = None, Call(COMMAND_TOOL)
-        for memory in (self._touched, self._seen, self._programs):
-            memory.clear()
+        self._last_edited, self._suite, self._settings = None, None, Call(COMMAND_TOOL)
+        self._touched.clear()
+        self._programs.clear()
 
-    def observe(self, event: Event) -> list[str]:
-        """Learn from a step, and return the files that its call names."""
+    def observe(self, event: Event, files: Files) -> None:
         self._now += 1
-        named = self._files.observe(event)
+        self._files, named = files, files.named
         for path in map(self._files.relative, event.written):
-            unrun = path in self._touched and self._touched[path].how == "created"
-            new = unrun or stem_of(path) not in self._seen
-            self._touched.put(path, _Touch("created" if new else "edited", self._now))
+            own = files.is_agents_own(path)
+            self._touched.put(path, _Touch("created" if own else "edited", self._now))
             self._last_edited = path
         if event.command is not None:
             self._settings = with_command(event.step.call, "")
@@ -111,9 +110,6 @@ class Runners:
             for path in named[:2]:
                 if is_test(path) and path not in self._touched:
                     self._touched.put(path, _Touch("viewed", self._now))
-        for path in named:
-            self._seen.put(stem_of(path), None)
-        return named
 
     def guesses(self) -> Iterator[Guess]:
         for newer, (touched, touch) in enumerate(reversed(self._touched.items())):
@@ -122,16 +118,17 @@ class Runners:
                 continue
             evidence, weight = (touch.how, newer > 0), 0.5 if newer else 1.0
             if is_test(path):
-                prior = 0.2 if touch.how == "viewed" else 0.55
+                prior = 0.12 if touch.how == "viewed" else 0.55
                 yield from self._run("test", path, evidence, prior * weight)
                 continue
             if touch.how == "created":
                 nested = "/" in path and not path.startswith("/")
                 prior = 0.2 if nested else 0.8
                 yield from self._run("script", path, (*evidence, nested), prior * weight)
-            yield from self._run("stem", path, evidence, 0.35 * weight)
+                continue
+            yield from self._run("stem", path, evidence, 0.25 * weight)
             if (test := self._files.test_of(path)) and _PLAIN.fullmatch(test):
-                yield from self._run("test", test, ("of", *evidence), 0.25 * weight)
+                yield from self._run("test", test, ("of", *evidence), 0.12 * weight)
 
     def _run(
         self, kind: Kind, path: str, evidence: tuple[object, ...], prior: float
@@ -147,6 +144,8 @@ class Runners:
             return list(zip(own, ("latest", "earlier"), (1.0, 0.25), strict=False))
         usual = [_Runner(f"{program} ") for program in _USUAL.get((kind, extension), ())]
         choices = list(dict.fromkeys([runner for runner, _ in learned[:1]] + usual))
+        if kind == "test" and self._suite is not None:
+            choices = [runner for runner in choices if parse(runner.before).shape == self._suite]
         choices = [c for c in choices if self._programs.get(_program(c.before), True)]
         choices.sort(key=lambda runner: _program(runner.before) not in self._programs)
         return [(runner, "usual", 0.9 / len(choices[:2])) for runner in choices[:2]]
@@ -156,13 +155,22 @@ class Runners:
         self._programs.put(_program(text), not missing)
         if missing or len(text) > _LONGEST_EXAMPLE or (command := parse(text)).edits:
             return
-        ran = [found for word in command.words if (found := self._file_in(word, text))]
+        if "test" in command.shape:
+            self._suite = command.shape
+        ran: list[tuple[str, _Runner]] = []
+        folder = ""
+        for word in command.words:
+            if found := self._file_in(word, text, folder):
+                head, slash, name = found[0].rpartition("/")
+                if name in command.shape.split() and not self._files.is_agents_own(name):
+                    folder = head + slash  # The project's own runner, like tests/run.py.
+                else:
+                    ran.append(found)
         for path, _ in ran:
             for touched in [t for t in self._touched if self._files.relative(t) == path]:
                 del self._touched[touched]
-        # The last file is the operand: an earlier one is the runner, like tests/run.py.
-        if ran and (len(ran) == 1 or (len(ran) == 2 and stem_of(ran[0][0]) in command.shape)):
-            path, runner = ran[-1]
+        if len(ran) == 1:
+            path, runner = ran[0]
             self._keep("test" if is_test(path) else "script", path, runner)
         edited = self._last_edited
         if edited and len(stem := stem_of(edited)) > 2 and all(path != edited for path, _ in ran):
@@ -170,7 +178,7 @@ class Runners:
             if len(pieces) == 2:
                 self._keep("stem", edited, _Runner(pieces[0], pieces[1], form="stem"))
 
-    def _file_in(self, word: Word, text: str) -> tuple[str, _Runner] | None:
+    def _file_in(self, word: Word, text: str, folder: str) -> tuple[str, _Runner] | None:
         """The file that a word of a command stands for, and the command with a hole there."""
         name = word.text.partition("::")[0]
         before, after = text[: word.start], text[word.end :]
@@ -179,6 +187,8 @@ class Runners:
             tail = name.replace(".", "/") + extension_of(known)
             if f"/{known}".endswith(f"/{tail}"):
                 return known, _Runner(before, after, "module", known.removesuffix(tail))
+        if _TEST_MODULE.fullmatch(name):
+            return f"{folder}{name.replace('.', '/')}.py", _Runner(before, after, "module", folder)
         if not looks_like_file(name) or not extension_of(name):
             return None
         if name.startswith("/"):
