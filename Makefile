@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
 
-.PHONY: setup test lint check-spec check-spec-deep conform campaign prove mutate bench pins
+.PHONY: setup test lint check-spec check-spec-deep conform campaign differential prove mutate bench pins
 
 setup: $(READY)
 
@@ -35,6 +35,9 @@ conform: setup
 campaign: setup
 	$(BIN)/inorder conform reference --decisions 1000000 --jobs 2
 	$(BIN)/inorder conform inorder --form commands --decisions 20000 --jobs 2
+
+differential: setup
+	$(BIN)/python -m tests.executor.differential --sequences 10000
 
 prove: setup
 	$(BIN)/python -m proofs
