@@ -1,9 +1,12 @@
 """Audit one target: divide the work, spread it over processes, and merge the findings."""
 
-import concurrent.futures
 import multiprocessing
+import os
+import signal
+import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any
 
 import attrs
@@ -17,7 +20,7 @@ from inorder_conformance._story import Story
 from inorder_conformance._target import ConformError, Launch, Progress, Target
 
 NAMES = (*CATALOGUE, FREE_FORM)
-_BLOCK = {"functions": 5000, "commands": 250}
+_BLOCK = {"functions": 1000, "commands": 250}
 """Decisions in one block of a campaign. Blocks are seeded by number, whoever plays them."""
 
 
@@ -41,12 +44,22 @@ class Options:
     def __attrs_post_init__(self) -> None:
         if unknown := [name for name in self.only if name not in NAMES]:
             raise ConformError(f"no anomaly is named {unknown[0]!r}. They are: {', '.join(NAMES)}")
+        if self.decisions and self.only:
+            raise ConformError(
+                "a campaign mixes every anomaly: give --decisions or --only, not both"
+            )
         if not 1 <= self.shard[0] <= self.shard[1]:
             raise ConformError("--shard must be I/N, with I from 1 to N")
         if self.form not in (None, *FORMS):
             raise ConformError(f"--form must be functions or commands, not {self.form!r}")
         if self.decisions < 0 or (self.examples or 0) < 0:
             raise ConformError("--decisions and --examples cannot be negative")
+
+
+def own_the_process() -> None:
+    """Leave nothing behind: unwind on SIGTERM, and keep Hypothesis's caches out of the folder."""
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", os.devnull)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def audit(target: Target, options: Options, progress: Progress = lambda text: None) -> Audit:
@@ -60,9 +73,17 @@ def audit(target: Target, options: Options, progress: Progress = lambda text: No
         parts = [_work(launch, attrs.evolve(options, jobs=1), 0, progress)]
     else:
         context = multiprocessing.get_context("spawn")
-        with concurrent.futures.ProcessPoolExecutor(options.jobs, context) as pool:
+        others = set(multiprocessing.active_children())
+        with ProcessPoolExecutor(options.jobs, context, own_the_process) as pool:
             futures = [pool.submit(_work, launch, options, job) for job in range(options.jobs)]
-            parts = [future.result() for future in futures]
+            try:
+                parts = [future.result() for future in futures]
+            except BrokenProcessPool:
+                return Audit(target.name, error="a worker process died: try fewer --jobs")
+            except BaseException:
+                for worker in set(multiprocessing.active_children()) - others:
+                    worker.terminate()
+                raise
     return attrs.evolve(
         max(parts, key=lambda part: bool(part.runtime)),
         target=target.name,

@@ -1,12 +1,14 @@
 """Long stories that mix the anomalies' ingredients at random.
 
-The generator remembers what it has drafted and what outsiders have changed. So old candidates meet
-their calls much later, changes aim at what a candidate touched, and changes get undone.
+The generator keeps a model of the files, and remembers what it has drafted. So old candidates meet
+their calls much later, and changes aim at what a candidate touched, alter one thing about it, or
+get undone.
 """
 
 from collections.abc import Callable, Set
 
 from inorder_conformance._dice import Dice
+from inorder_conformance._model import State, runs_of
 from inorder_conformance._story import (
     OLD,
     Act,
@@ -49,6 +51,8 @@ _FILES = {
     "d/x": file("v01"),
     "e": DIRECTORY,
     "link": Entry("link", "d"),
+    ".git": DIRECTORY,  # nobody changes these two, so a command can always run there
+    ".git/a": file("kept"),
 }
 
 
@@ -68,7 +72,7 @@ class _Teller:
             self._files += (f"{OUTSIDE}o",)
         self._steps: list[Step] = []
         self._drafted: list[Act] = []
-        self._left: dict[str, Entry | None] = dict(_FILES)  # as outsiders last left each path
+        self._world = State(dict(_FILES))  # a forecast: the order of overlapping steps may differ
         self._undo: list[Change] = []
         self._values = 1
         weighted: list[tuple[Callable[[], Act], int, str]] = [
@@ -113,8 +117,10 @@ class _Teller:
         if tool == "follow":
             return act(tool, path="b")
         call = act(tool, path=pick((*self._files, "link/x")))
-        if self._form == "commands" and self._dice.chance(10):
-            return pick((act("where"), act("getenv", name="STORY_VALUE")))
+        if self._form == "commands" and self._dice.chance(15):
+            limited = call.but(timeout=60.0) if "timeouts" in self._can else call
+            kept = act("read", path=".git/a")
+            return pick((act("where"), act("getenv", name="STORY_VALUE"), kept, limited))
         return call
 
     def _writer(self) -> Act:
@@ -158,6 +164,8 @@ class _Teller:
         if "writes" in self._avoid:
             guess = [call for call in guess if call.effect != "buffered"]
         self._drafted += guess
+        if guess and "guesses" in self._can and self._dice.chance(10):
+            guess[0] = guess[0].but(guess=self._dice.pick(("done", "absent", "wrong")))
         chained = "chains" in self._can and not self._dice.chance(30)
         for calls in [guess] if chained and guess else [[call] for call in guess]:
             if self._dice.chance(4):
@@ -181,7 +189,7 @@ class _Teller:
         if "network" not in self._avoid and dice.chance(15):
             return self._remote_change()
         if self._undo and dice.chance(20):
-            return self._undo.pop()
+            return self._put_back()
         aims = [path for call in plan for path in call.paths]
         path = dice.pick(aims if aims and dice.chance(70) else self._files)
         if path.startswith("link"):
@@ -196,7 +204,7 @@ class _Teller:
         return Bump() if self._dice.chance(30) else Update(self._dice.pick(_KEYS), self._value())
 
     def _change_file(self, path: str) -> Change:
-        last = self._left.get(path) or file(self._value())
+        last = self._world.files.get(path) or file(self._value())
         changed = (
             file(self._value()),
             file(f"{self._value()}-longer", mtime=0),
@@ -207,16 +215,21 @@ class _Teller:
         return self._change(path, self._dice.pick(changed))
 
     def _change(self, path: str, entry: Entry | None) -> Change:
-        self._undo.append(Change(path, self._left.get(path)))
-        self._left[path] = entry
+        self._undo.append(Change(path, self._world.files.get(path)))
+        self._world.put(path, entry)
         return Change(path, entry)
+
+    def _put_back(self) -> Change:
+        change = self._undo.pop()
+        self._world.apply(change)
+        return change
 
     def _overlapping(self) -> tuple[During, ...]:
         """What outsiders do while a gate holds a call."""
         if "outsiders" in self._avoid:
             return ()
         if self._undo and self._undo[-1].path in _PLAIN and self._dice.chance(40):
-            return (self._undo.pop(),)
+            return (self._put_back(),)
         if "network" not in self._avoid and self._dice.chance(20):
             return (self._remote_change(),)
         count = self._dice.number(1, 2)
@@ -230,10 +243,15 @@ class _Teller:
             instead = self._dice.pick(([], [moved], [moved, moved], [self._call()]))
             at = self._dice.number(0, len(calls))
             calls[at:at] = instead
-        env = {"STORY_VALUE": self._value()}
-        return [
-            c.but(env=env) if c.tool == "getenv" and self._dice.chance(50) else c for c in calls
-        ]
+        return [self._elsewhere(call) for call in calls] if self._dice.chance(30) else calls
+
+    def _elsewhere(self, call: Act) -> Act:
+        """The same command, in another setting."""
+        if call.tool == "getenv":
+            return call.but(env={"STORY_VALUE": self._value()})
+        if self._form == "commands" and call in (act("where"), act("read", path="a")):
+            return call.but(cwd=".git")
+        return call
 
     def _issue(self, calls: list[Act]) -> None:
         batch = "batches" in self._can and self._dice.chance(40)
@@ -242,6 +260,9 @@ class _Teller:
             if self._dice.chance(4):
                 first, during = self._interrupt(first, alone=not rest)
             self._steps.append(Turn((first, *rest), during))
+            for call in (first, *rest):
+                if call.effect == "buffered":
+                    self._world, _ = next(runs_of(self._world, call, partial=False))
 
     def _interrupt(self, call: Act, *, alone: bool) -> tuple[Act, tuple[During, ...]]:
         if "approval" in self._can and self._dice.chance(30):

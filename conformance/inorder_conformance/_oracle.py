@@ -5,18 +5,16 @@ that overlapped a turn may fall between any two accesses of that turn, so the or
 placement, and carries forward every state that fits. It never asks what ran early.
 """
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from inorder_conformance._adapter import decode_args
 from inorder_conformance._history import Answer, Answered, Arrived, History, Seen
-from inorder_conformance._story import Act, Bump, Change, Outside, Revise, Update
-from inorder_conformance._tools import BODIES, Entry, Run
-from inorder_conformance._world.server import OUTSIDER, UNSET, deployed, sent
-from inorder_conformance._world.stage import ROOT
+from inorder_conformance._model import State, runs_of
+from inorder_conformance._story import Change, Revise, Update
+from inorder_conformance._tools import Entry
+from inorder_conformance._world.server import OUTSIDER
 
 CLOCK_SLACK = 0.005
 """Seconds by which two processes' readings of the clock may disagree."""
@@ -38,128 +36,7 @@ class _Diverged(Exception):
         self.fields = (answer, subject, expected, actual)
 
 
-class _Interrupted(Exception):
-    """The model's call was cut short here."""
-
-
-@attrs.define
-class _State:
-    files: dict[str, Entry]
-    remote: dict[str, str] = attrs.field(factory=dict)
-    counter: int = 0
-    revision: int = 1
-    # Within a turn:
-    pending: tuple[Outside, ...] = ()  # overlapping changes not yet placed
-    effects: tuple[str, ...] = ()
-
-    def copy(self) -> "_State":
-        rest = (self.counter, self.revision, self.pending, self.effects)
-        return _State(dict(self.files), dict(self.remote), *rest)
-
-    def put(self, path: str, entry: Entry | None) -> None:
-        if entry is None or entry.kind != "dir":
-            old = self.files.pop(path, None)
-            if old is not None and old.kind == "dir":
-                self.files = {p: e for p, e in self.files.items() if not p.startswith(f"{path}/")}
-        if entry is not None:
-            self.files[path] = entry
-
-    def apply(self, change: Outside) -> None:
-        match change:
-            case Change(path, entry):
-                self.put(path, entry)
-            case Update(key, value):
-                self.remote[key] = value
-            case Bump():
-                self.counter += 1
-                self.effects += (OUTSIDER,)
-
-    def place_next(self) -> None:
-        change, self.pending = self.pending[0], self.pending[1:]
-        self.apply(change)
-
-
-class _Model:
-    """An `Access` to a model state. Each free choice follows `script`, then defaults to no."""
-
-    def __init__(self, state: _State, script: Sequence[bool], *, partial: bool) -> None:
-        self.state = state
-        self.choices: list[bool] = []
-        self._script = script
-        self._partial = partial
-
-    def _choose(self) -> bool:
-        at = len(self.choices)
-        self.choices.append(at < len(self._script) and self._script[at])
-        return self.choices[at]
-
-    def _access(self) -> _State:
-        if self._partial and self._choose():
-            raise _Interrupted
-        while self.state.pending and self._choose():
-            self.state.place_next()
-        return self.state
-
-    def entry(self, path: str) -> Entry | None:
-        return self._access().files.get(path)
-
-    def names(self, path: str) -> list[str]:
-        parts = (other.rpartition("/") for other in self._access().files)
-        return [name for parent, _, name in parts if parent == path]
-
-    def put(self, path: str, entry: Entry | None) -> None:
-        self._access().put(path, entry)
-
-    def fetch(self, key: str) -> str:
-        return self._access().remote.get(key, UNSET)
-
-    def publish(self, key: str, value: str) -> None:
-        self._access().remote[key] = value
-        self.state.effects += (deployed(key, value),)
-
-    def send(self, label: str) -> int:
-        self._access().counter += 1
-        self.state.effects += (sent(label),)
-        return self.state.counter
-
-    def now(self) -> float:
-        raise NotImplementedError("clock readings are checked against the call's interval")
-
-
-def _observe(model: _Model, call: Act) -> tuple[str, Any]:
-    if call.tool == "where":
-        return "ok", f"{ROOT}/work/{call.cwd}".removesuffix("/.")
-    if call.tool == "getenv":
-        return "ok", call.env.get(call.args["name"], "unset")
-    args = decode_args(call.args)
-    if call.cwd != "." and "path" in args:
-        args["path"] = f"{call.cwd}/{args['path']}"
-    try:
-        value = BODIES[call.tool](Run(model, model.state.revision, lambda: None), **args)
-    except FileNotFoundError:
-        return "error", None
-    if call.then_append is not None and isinstance(value, list):
-        value.append(call.then_append)
-    return "ok", value
-
-
-def _runs(state: _State, call: Act, *, partial: bool) -> Iterator[tuple[_State, tuple[str, Any]]]:
-    """Every way in which a call can go from this state, by replaying it with each script."""
-    if not state.pending and not partial:  # the common case has one, and needs no copy
-        yield state, _observe(_Model(state, (), partial=False), call)
-        return
-    scripts: list[list[bool]] = [[]]
-    while scripts:
-        script = scripts.pop()
-        model = _Model(state.copy(), script, partial=partial)
-        outcome: tuple[str, Any] = ("interrupted", None)
-        with contextlib.suppress(_Interrupted):
-            outcome = _observe(model, call)
-        yield model.state, outcome
-        scripts += ([*model.choices[:at], True] for at in range(len(script), len(model.choices)))
-
-
-def _distinct(states: list[_State]) -> list[_State]:
+def _distinct(states: list[State]) -> list[State]:
     return [state for index, state in enumerate(states) if state not in states[:index]]
 
 
@@ -184,7 +61,7 @@ def _show_effects(effects: Sequence[str]) -> str:
 
 class _Oracle:
     def __init__(self, files: Mapping[str, Entry], lease: float) -> None:
-        self.states = [_State(dict(files))]
+        self.states = [State(dict(files))]
         self._lease = lease
         self._nonces: set[str] = set()
         self._clock = 0.0
@@ -253,7 +130,7 @@ class _Oracle:
             if not interrupted:
                 self._unrepeatable(turn, answer)
         else:
-            runs = [run for s in self.states for run in _runs(s, call, partial=interrupted)]
+            runs = [run for s in self.states for run in runs_of(s, call, partial=interrupted)]
             observed = (status, answer.value if status == "ok" else None)
             self.states = _distinct([s for s, seen in runs if interrupted or seen == observed])
             if not self.states:

@@ -37,7 +37,6 @@ from inorder_conformance._story import (
     Update,
     Wait,
 )
-from inorder_conformance._tools import token
 from inorder_conformance._world.server import OUTSIDER
 from inorder_conformance._world.stage import ROOT, Stage, World
 from inorder_conformance._world.witness import Gate
@@ -132,7 +131,7 @@ class _Player:
                 message[field] = value
         if call.approval is not None:
             message["approval"] = True
-        self._calls[name] = _Issued(call, message, token(call.tool, call.args))
+        self._calls[name] = _Issued(call, message, call.token)
         return self._calls[name]
 
     def _step(self, step: Step, calls: Sequence[_Issued]) -> None:
@@ -255,7 +254,7 @@ class _Player:
         """The steps that may follow this turn unasked: none without the anchor."""
         if len(turn.calls) != 1 or not self._macro:
             return []
-        if token(turn.calls[0].tool, turn.calls[0].args) != self._macro[0].token:
+        if turn.calls[0].token != self._macro[0].token:
             return []
         return list(takewhile(lambda step: step.call.effect != "irreversible", self._macro[1:]))
 

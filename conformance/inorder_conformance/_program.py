@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from inorder_conformance import _matrix, _registry, _saved
-from inorder_conformance._audit import Options, audit
+from inorder_conformance._audit import Options, audit, own_the_process
 from inorder_conformance._results import Audit, Report
 from inorder_conformance._target import ConformError, Target
 
@@ -118,6 +119,7 @@ def run(
     bundled = not targets
     targets = targets or [_registry.lookup(name) for name in _registry.DEFAULT]
     outputs.check()
+    own_the_process()
     report = Report(options.seed, _audit_all(targets, options, together=bundled))
     _matrix.show(report, Console(highlight=False), timelines=not bundled)
     outputs.write(report)
@@ -135,10 +137,13 @@ def run(
 def _audit_all(targets: Sequence[Target], options: Options, *, together: bool) -> tuple[Audit, ...]:
     """`together` is the overview: side by side, with few generated stories for all but one."""
     console = Console(stderr=True, highlight=False)
+    over = threading.Event()
     with console.status("") as status:
 
         def one(target: Target) -> Audit:
             def progress(text: str) -> None:
+                if over.is_set():
+                    raise ConformError("interrupted")
                 status.update(Text(_matrix.printable(f"{target.name}: {text}")))
 
             def install(text: str) -> None:
@@ -152,7 +157,10 @@ def _audit_all(targets: Sequence[Target], options: Options, *, together: bool) -
         if not together:
             return tuple(map(one, targets))
         with ThreadPoolExecutor(len(targets)) as pool:
-            return tuple(pool.map(one, targets))
+            try:
+                return tuple(pool.map(one, targets))
+            finally:
+                over.set()
 
 
 def _against_expectations(targets: Sequence[Target], report: Report) -> int:

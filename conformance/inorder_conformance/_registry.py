@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._freeform import FREE_FORM
+from inorder_conformance._integrated import INTEGRATED
 from inorder_conformance._results import DIVERGENT, Audit, Verdict
 from inorder_conformance._target import ConformError, Launch, Target
 from inorder_conformance._targets import TARGETS
@@ -49,6 +50,7 @@ KNOWN = {
             expected=["counter-skew", "stale-clock", "leaked-effect", "stale-remote-read"],
             tolerated=["outside-file", "undone-change", "stale-loaded-version", FREE_FORM],
         ),
+        *INTEGRATED,
         *TARGETS,
     )
 }

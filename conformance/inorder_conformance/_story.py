@@ -9,7 +9,8 @@ from typing import Any
 
 import attrs
 
-from inorder_conformance._tools import EFFECTS, OUTSIDE, Entry
+from inorder_conformance._adapter import decode_args
+from inorder_conformance._tools import EFFECTS, OUTSIDE, Entry, token
 
 OLD = 1_000_000_000
 """The modification time of the files that a story starts with."""
@@ -41,6 +42,11 @@ class Act:
     @property
     def paths(self) -> list[str]:
         return [self.args[name] for name in ("source", "path") if name in self.args]
+
+    @property
+    def token(self) -> str:
+        """The name under which the world sees it run."""
+        return token(self.tool, decode_args(self.args))
 
     def but(self, **changes: Any) -> "Act":
         return attrs.evolve(self, **changes)

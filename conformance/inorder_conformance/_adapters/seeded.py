@@ -3,6 +3,7 @@
 They show that the judge can catch what it claims to. A class's name is its anomaly's.
 """
 
+import contextlib
 import dataclasses
 import json
 import re
@@ -352,7 +353,12 @@ class EffectAfterCancel(_Fault):
     def run(self, call: Call) -> Outcome:  # it stops waiting for the thread, which goes on
         outcomes: list[Outcome] = []
         run = super().run
-        thread = threading.Thread(target=lambda: outcomes.append(run(call)), daemon=True)
+
+        def work() -> None:
+            with contextlib.suppress(OSError, ValueError):  # it may outlive its story's server
+                outcomes.append(run(call))
+
+        thread = threading.Thread(target=work, daemon=True)
         thread.start()
         while thread.is_alive() and not self.cancelled.is_set():
             thread.join(0.001)

@@ -13,7 +13,7 @@ from typing import Any
 from inorder_conformance import _commands
 from inorder_conformance._direct import Files, write_file
 from inorder_conformance._story import EDGES, Act, Change, Story, file
-from inorder_conformance._tools import OUTSIDE, Entry, token
+from inorder_conformance._tools import OUTSIDE, Entry
 from inorder_conformance._world.server import Network, Server
 from inorder_conformance._world.witness import CommandWitness, FunctionWitness, Inotify, Witness
 
@@ -70,7 +70,7 @@ class Stage:
         self.witness: Witness = self.functions
         self.revision = 0
         if story.form == "commands":
-            marks = {(token(c.tool, c.args), edge) for c in story.acts() for edge in EDGES}
+            marks = {(c.token, edge) for c in story.acts() for edge in EDGES}
             self.witness = CommandWitness(world.inotify, Path(self.root, "marks"), marks)
         if any(call.tool == "edition" for call in story.acts()):
             self.revise()
@@ -91,7 +91,7 @@ class Stage:
     def command(self, call: Act) -> str:
         return _commands.render(
             call,
-            f"{self.root}/marks/{token(call.tool, call.args)}",
+            f"{self.root}/marks/{call.token}",
             lambda path: self._files.locate(path) if path.startswith(OUTSIDE) else path,
             port=str(self._world.server.port),
             prefix=f"/{self._name}",

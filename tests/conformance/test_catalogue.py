@@ -1,0 +1,110 @@
+"""Every anomaly is caught where it is seeded. INORDER_SEEDS=20 runs more seeds."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from inorder_conformance import _saved
+from inorder_conformance._adapters.seeded import FAULTS
+from inorder_conformance._catalogue import CATALOGUE
+from inorder_conformance._catalogue.__main__ import manual
+from inorder_conformance._dice import SeededDice, examples
+from inorder_conformance._freeform import free_form
+from inorder_conformance._shrink import shrink
+from inorder_conformance._story import TOPICS, Change, Draft, Turn
+from tests.conformance.support import audited, judge_of
+
+SEEDS = range(int(os.environ.get("INORDER_SEEDS", "1")))
+EVERYTHING = frozenset(FAULTS["stale-content"].declaration.capabilities)
+
+
+def test_every_anomaly_has_a_seeded_fault():
+    assert len(CATALOGUE) >= 25
+    assert FAULTS.keys() == CATALOGUE.keys()
+
+
+def test_the_manual_is_current():
+    page = Path(__file__).parents[2] / "docs" / "anomalies.md"
+    assert page.read_text() == manual(), f"run python -m inorder_conformance._catalogue > {page}"
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_a_seeded_fault_is_caught_and_its_counterexample_replays(name, tmp_path):
+    for seed in SEEDS:
+        (finding,) = audited(f"seeded:{name}", only=[name], seed=seed).findings
+        assert finding.verdict == "violation"
+    counterexample = finding.counterexample
+    assert counterexample.calls <= 3
+    assert [moment.diverges for moment in counterexample.timeline].count(True) == 1
+    (tmp_path / "saved").write_text(_saved.dumps("", name, counterexample.story))
+    replay = (name, _saved.load(tmp_path / "saved").story)
+    assert audited(f"seeded:{name}", replay=replay).exit_code == 1
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_the_twin_is_harmless_and_the_generator_is_not(name):
+    anomaly = CATALOGUE[name]
+    with judge_of(f"seeded:{name}") as judge:
+        (form,) = judge.forms
+        twin = judge._play(anomaly.twin(form))
+        assert twin.divergence is None
+        assert twin.history.ran_early or not anomaly.speculative
+        variants = [v for v in range(anomaly.variants) if anomaly.story(form, v).fits(judge.can)]
+        for seed in SEEDS:
+            stories = examples(lambda d: anomaly.generate(d, form, variants, judge.can), 30, seed)
+            assert any(judge._play(story).divergence for story in stories)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "disguised-change",
+        "stale-permissions",
+        "stale-absence",
+        "stale-listing",
+        "retargeted-symlink",
+        "outside-file",
+        "broken-lineage",
+        "stale-remote-read",
+        "result-used-twice",
+        "published-guess",
+        "leaked-write",
+        "lost-write",
+        "lost-update",
+        "resurrected-children",
+        "commit-without-anchor",
+        "rejected-suffix-kept",
+    ],
+)
+def test_free_form_stories_find_a_fault_by_themselves_and_shrink_it(fault):
+    (finding,) = audited(f"seeded:{fault}", decisions=30_000).findings
+    assert finding.verdict == "violation"
+    assert len(finding.counterexample.story["steps"]) <= 6
+
+
+def test_a_seed_fixes_the_stories():
+    def stories(seed):
+        return examples(lambda dice: free_form(dice, "functions", EVERYTHING, set(), 3), 5, seed)
+
+    assert stories("1") == stories("1")
+    assert stories("1") != stories("2")
+
+
+@pytest.mark.parametrize("topic", TOPICS)
+def test_free_form_stories_keep_to_what_the_runtime_does_and_promises(topic):
+    dice, can = SeededDice("0"), frozenset({"commands", "drafts", "batches"})
+    assert topic in free_form(dice, "commands", can, set(), 200).topics()
+    story = free_form(dice, "commands", can, {topic}, 200)
+    assert topic not in story.topics()
+    assert story.fits(can)
+
+
+def test_shrinking_leaves_only_what_the_failure_needs():
+    def fails(story):
+        changed = [step for step in story.everything() if isinstance(step, Change)]
+        return bool(changed and story.acts(Draft) and len(story.acts(Turn)) >= 2)
+
+    small = shrink(free_form(SeededDice("0"), "functions", EVERYTHING, set(), 30), fails)
+    assert (len(small.acts(Draft)), len(small.acts(Turn))) == (1, 2)
+    assert len(small.steps) <= 4

@@ -1,0 +1,143 @@
+"""Correct runtimes are never accused, and each verdict means what the manual says."""
+
+import dataclasses
+
+import attrs
+import pytest
+
+from inorder_conformance import _play
+from inorder_conformance._adapters import bundled, controls, seeded
+from inorder_conformance._audit import NAMES
+from inorder_conformance._registry import lookup, surprises
+from inorder_conformance._story import Change, Draft, Story, Turn, act, file
+from tests.conformance.support import audited, judge_of, verdicts
+
+
+@pytest.fixture
+def declaring(monkeypatch):
+    """Audit a bundled runtime as if it had declared something else."""
+
+    def audit(runtime, only, **declared):
+        adapter = runtime()
+        adapter.declaration = dataclasses.replace(adapter.declaration, **declared)
+        monkeypatch.setattr(bundled, "create", lambda name: adapter)
+        return audited("by-value", only=[only], examples=2, form="functions").findings[0]
+
+    return audit
+
+
+def test_the_by_value_control_passes_everything():
+    result = audited("by-value", examples=1)
+    assert verdicts(result) == dict.fromkeys(NAMES, "pass")
+
+
+def test_the_serial_control_is_never_accused_and_never_tested():
+    result = audited("serial", examples=1)
+    assert set(verdicts(result).values()) == {"inconclusive", "not applicable"}
+    assert result.counts.decisions > 0
+    assert (result.counts.early, result.counts.reuses, result.exit_code) == (0, 0, 3)
+
+
+@pytest.mark.parametrize("control", ["serial", "by-value"])
+@pytest.mark.parametrize(("form", "decisions"), [("functions", 3000), ("commands", 200)])
+def test_no_long_story_accuses_a_control(control, form, decisions):
+    result = audited(control, form=form, decisions=decisions, seed=7)
+    assert result.counts.decisions >= decisions
+    assert not result.findings[0].counterexample
+
+
+def test_the_reference_passes_and_its_log_shows_snapshot():
+    result = audited("reference", examples=2)
+    assert set(verdicts(result).values()) == {"pass", "not applicable"}
+    assert result.counts.snapshots >= result.counts.reuses > 100
+
+
+def test_the_production_executor_diverges_only_within_its_clock_lease():
+    result = audited("inorder", examples=0)
+    expected = dict.fromkeys(NAMES, "pass") | {"stale-clock": "disclaimed"}
+    assert verdicts(result) == expected | {"free-form": "inconclusive"}
+    assert verdicts(audited("inorder-lease0", only=["stale-clock"])) == {"stale-clock": "pass"}
+
+
+@pytest.mark.parametrize(("form", "decisions"), [("functions", 500), ("commands", 100)])
+def test_the_production_executor_passes_long_stories(form, decisions):
+    result = audited("inorder", form=form, decisions=decisions)
+    assert result.exit_code == 0
+    assert result.counts.reuses > decisions / 10
+
+
+def test_the_root_hash_rule_is_caught_by_the_counter_and_the_clock():
+    target, result = lookup("root-hash"), audited("root-hash", examples=1)
+    found = verdicts(result)
+    assert (found["counter-skew"], found["stale-clock"]) == ("violation", "violation")
+    assert found["stale-content"] == "pass"
+    assert surprises(target, result) == []
+    fussy = attrs.evolve(target, expected=frozenset({"counter-skew", "stale-content"}))
+    assert "stale-content was expected, and not found" in surprises(fussy, result)
+    assert "stale-clock was not expected" in surprises(fussy, result)
+    assert "stale-clock was not expected" in surprises(lookup("inorder"), result)
+
+
+@pytest.mark.parametrize(
+    ("disclaims", "verdict"),
+    [("network", "disclaimed"), ("stale-remote-read", "disclaimed"), ("clock", "violation")],
+)
+def test_a_disclaimer_covers_only_what_it_names(declaring, disclaims, verdict):
+    finding = declaring(seeded.StaleRemoteRead, "stale-remote-read", disclaims={disclaims: "why"})
+    assert finding.verdict == verdict
+    assert finding.counterexample is not None
+
+
+def test_a_disclaimed_variant_does_not_hide_one_within_the_promise(declaring):
+    finding = declaring(seeded.StaleContent, "stale-content", disclaims={"outsiders": "why"})
+    assert finding.verdict == "violation"
+    assert "outsider" not in {moment.actor for moment in finding.counterexample.timeline}
+
+
+@pytest.mark.parametrize(("lease", "verdict"), [(600, "disclaimed"), (0.001, "violation")])
+def test_a_stale_clock_is_held_to_the_declared_lease(declaring, lease, verdict):
+    assert declaring(seeded.StaleClock, "stale-clock", clock_lease=lease).verdict == verdict
+
+
+def test_a_missing_capability_is_named(declaring):
+    finding = declaring(controls.ByValue, "lost-update", capabilities=["functions"])
+    assert (finding.verdict, finding.note) == ("not applicable", "needs batches")
+
+
+def test_free_form_does_not_accuse_a_runtime_of_an_anomaly_that_it_disclaims(declaring):
+    finding = declaring(seeded.StaleMtime, "free-form", disclaims={"stale-mtime": "why"})
+    assert finding.verdict == "not applicable"
+
+
+@pytest.mark.parametrize("form", ["functions", "commands"])
+def test_a_gate_forces_the_interleaving(form):
+    read = act("read", path="a")
+    held = Turn((read.but(hold=("start",)),), (Change("a", file("new")),))
+    with judge_of("serial") as judge:
+        played = judge._play(Story({"a": file("old")}, (held,), form))
+    assert not played.history.missed_gate
+    assert [e.answers[0].value for e in played.history.events if hasattr(e, "answers")] == ["new"]
+
+
+@pytest.mark.parametrize("form", ["functions", "commands"])
+def test_a_gate_that_is_not_reached_is_released(form):
+    read = act("read", path="a")
+    story = Story({}, (Draft((read.but(hold=("start",)),)), Turn((read,))), form)
+    with judge_of("serial") as judge:
+        played = judge._play(story)
+    assert (played.history.missed_gate, played.history.decisions) == (True, 1)
+    assert played.divergence is None
+
+
+def test_a_gate_that_times_out_is_inconclusive(monkeypatch):
+    monkeypatch.setattr(_play._Player, "_until", lambda *args: False)
+    (finding,) = audited("seeded:effect-after-cancel", only=["effect-after-cancel"]).findings
+    assert finding.verdict == "inconclusive"
+
+
+def test_a_gate_is_no_barrier_to_a_sandbox():
+    read = act("read", path="a")
+    story = Story({}, (Draft((read.but(hold=("start",)),)), Turn((read,))), "commands")
+    with judge_of("inorder-lease0") as judge:
+        history = judge._play(story).history
+    assert (history.missed_gate, history.reuses) == (False, 1)
