@@ -133,6 +133,18 @@ def test_a_command_behind_the_head_runs_while_the_head_does(workspace, log):
     assert (head.error, second.reused, (workspace / "b").read_text()) == (None, True, "b\n")
 
 
+def test_a_command_of_a_batch_is_run_again_on_the_writes_that_it_needs(workspace, log):
+    def first():
+        candidates = sh._executor._driver.candidates
+        eventually(lambda: any(e.parent and e.record for e in list(candidates.values())))
+
+    (workspace / "x").write_text("old\n")
+    with Shell(workspace, tools=[first], log=log) as sh:
+        head, edit, test = sh.call_batch([Call("first"), "echo new > x", "cat x"])
+    assert (head.error, edit.reused, test.reused) == (None, True, True)
+    assert test.value.stdout == b"new\n"
+
+
 def test_a_running_candidate_is_adopted(sh):
     slow = "for i in {1..50000}; do :; done; echo done"
     sh.speculate(slow)

@@ -205,10 +205,9 @@ class CommandEarly(Early):
             reporter.escalated(self, Effect.TIMED, "the clock")
         if found.barriers:
             reporter.escalated(self, Effect.IRREVERSIBLE, found.barriers[0])
-        reads = (Read(r.resource, r.version, _identifier(r.source)) for r in found.reads)
         self.record = Record(
             self.ending.token,
-            (TIME_LIMIT, *self._loaded, *reads),
+            (TIME_LIMIT, *self._loaded, *map(_read, found.reads)),
             found.writes,
             found.unpromotable,
             complete=found.incomplete is None,
@@ -264,10 +263,13 @@ class CommandEarly(Early):
         if landed:
             yield tuple(landed)
 
-    def sources(self) -> set[int]:
-        return (
-            {_identifier(read.source) for read in self._run.reads_so_far()} if self._run else set()
-        )
+    def reads(self) -> Sequence[Read]:
+        if self.record is not None:
+            return self.record.reads
+        return [*map(_read, self._run.reads_so_far())] if self._run else ()
+
+    def name(self, resource: str) -> str:
+        return reasons.local(resource, self.work.space.path)
 
     def is_timed(self) -> bool:
         return self._timed or (self._run is not None and self._run.timed)
@@ -287,6 +289,6 @@ class CommandEarly(Early):
         return reasons.changed(squash.resource, read, self.work.space.path)
 
 
-def _identifier(source: object) -> int:
-    assert source is None or isinstance(source, int)
-    return source or NONE
+def _read(found: evidence.Read) -> Read:
+    assert isinstance(found.source, int | None)
+    return Read(found.resource, found.version, found.source or NONE)

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import logging
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import assert_never
@@ -12,6 +11,7 @@ from typing import assert_never
 import attrs
 
 from inorder._drafting.memory import Recent
+from inorder._executor.patience import Patience
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Ending, Work
 from inorder_core import Effect, Outcome, Result
@@ -23,12 +23,11 @@ from inorder_core._machine.legality import ready
 from inorder_core._machine.state import NONE, Action, Chooser, Phase, State
 from inorder_core._machine.step import step
 from inorder_core._result import NO_CANDIDATE, REUSED
-from inorder_core._world import NANOSECONDS, World
+from inorder_core._world import World
 
 logger = logging.getLogger("inorder")
 
 _REMEMBERED = 512
-_WATCH_SECONDS = 0.05
 _UNRUN = {
     Outcome.DENIED: "it was denied",
     Outcome.CANCELLED: "it was cancelled",
@@ -62,11 +61,9 @@ class Driver:
         self.reasons: Recent[str, str] = Recent(_REMEMBERED)
         """By action, why its latest candidate came to nothing."""
         self.failure: Exception | None = None
-        self._patience = patience
-        self._durations: Recent[str, float] = Recent(_REMEMBERED)
+        self._patience = Patience(self, patience)
         self._commands: deque[cmd.Command] = deque()
         self._busy = self._paused = self._warned = False
-        self._timer: asyncio.TimerHandle | None = None
         self._clear: Callable[[], None] | None = None
         self._promotable = True
 
@@ -113,7 +110,7 @@ class Driver:
     def fail(self, failure: Exception) -> None:
         """Carry out no further command, and leave nobody waiting."""
         self.failure = failure
-        self._disarm()
+        self._patience.end()
         for listener in self.listeners:
             listener.failed()
         for ticket in self.tickets.values():
@@ -141,7 +138,7 @@ class Driver:
             case cmd.Squash():
                 self._squash(command)
             case cmd.Await(candidate):
-                self._await(self.candidates[candidate])
+                self._patience.await_run(self.candidates[candidate])
             case cmd.Probe(candidate):
                 self._probe(self.candidates[candidate])
             case cmd.Promote(candidate):
@@ -230,7 +227,7 @@ class Driver:
                 )
 
     def _run(self, ticket: Ticket) -> None:
-        self._disarm()
+        self._patience.end()
         ticket._started = self.stamp()
         intend = functools.partial(self._intend, ticket)
         ticket._run = ticket._work.run(intend, functools.partial(self._ran, ticket))
@@ -266,7 +263,7 @@ class Driver:
             self.send(ev.Ran(ticket.id, ending.token))
 
     def _answer(self, answer: cmd.Answer) -> None:
-        self._disarm()
+        self._patience.end()
         ticket = self.tickets.pop(answer.call)
         key, caveats = ticket._work.action.key, answer.caveats
         remembered = self.reasons.pop(key, "")
@@ -284,7 +281,7 @@ class Driver:
         if ticket._ending is not None:
             self._world.remade(ticket._work.action.makes)
         if answer.outcome is Outcome.COMMITTED:
-            self._durations.put(key, ending.seconds)
+            self._patience.durations.put(key, ending.seconds)
         stopped = ticket._stopping and not isinstance(ending.error, Exception)
         result = Result(
             ticket.call,
@@ -338,7 +335,7 @@ class Driver:
         assert early.record is not None
         early.ended = self.stamp()
         if self.state.head.candidate == early.id:
-            self._disarm()
+            self._patience.end()
         with self.together():
             self.send(ev.Finish(early.id, early.record))
             for listener in self.listeners:
@@ -349,7 +346,6 @@ class Driver:
     def _squash(self, squash: cmd.Squash) -> None:
         early = self.candidates.pop(squash.candidate)
         early.release()
-        early.outdated |= squash.cause is cmd.Cause.ORDER
         reason = early.explain(squash)
         if squash.cause is not cmd.Cause.UNCLAIMED:
             self.reasons.put(early.work.action.key, reason)
@@ -358,71 +354,28 @@ class Driver:
 
     # The head
 
-    def _is_at_head(self, early: Early, phase: Phase) -> bool:
+    def is_at_head(self, early: Early, phase: Phase) -> bool:
         return self.state.head.phase is phase and self.state.head.candidate == early.id
 
-    def _head(self) -> Ticket:
+    def head(self) -> Ticket:
         return self.tickets[self.state.buffer[0].id]
 
-    def _arm(self, seconds: float, function: Callable[..., None], *args: object) -> None:
-        self._disarm()
-        self._timer = asyncio.get_running_loop().call_later(seconds, function, *args)
-
-    def _disarm(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
-
-    def _await(self, early: Early) -> None:
-        if not early.isolated or not self._is_at_head(early, Phase.AWAITING):
-            return
-        work = self._head()._work
-        elapsed = (self.stamp() - (early.started or 0)) / NANOSECONDS
-        # Giving up on a slow run that was about to end is the costliest mistake here.
-        expected = 2 * self._durations.get(work.action.key, 0.0) - elapsed
-        wait = min(max(self._patience, elapsed, expected), work.timeout - elapsed)
-        self._watch(early, time.monotonic() + wait)
-
-    def _watch(self, early: Early, deadline: float) -> None:
-        """Wait for a running candidate, but not for one that is sure to be rejected."""
-        if not self._is_at_head(early, Phase.AWAITING):
-            return
-        before = time.monotonic()
-        if why := self._doom(early):
-            self.discard(early, why)
-        elif (now := time.monotonic()) >= deadline:
-            self._time_out(early, Phase.AWAITING)
-        else:
-            pause = max(_WATCH_SECONDS, 50 * (now - before))
-            self._arm(min(pause, deadline - now), self._watch, early, deadline)
-
-    def _doom(self, early: Early) -> str | None:
-        candidate = self.state.candidate(early.id)
-        if candidate is not None and candidate.basis and candidate.basis & early.sources():
-            return "dependency check: it read the writes of a draft whose call has not come"
-        return early.staleness() or early.overdue(self.state.head.since)
-
-    def _time_out(self, early: Early, phase: Phase) -> None:
-        if self._is_at_head(early, phase):
-            self.send(ev.Timeout(self._head().id))
-
     def _probe(self, early: Early) -> None:
-        if not self._is_at_head(early, Phase.VALIDATING):
+        if not self.is_at_head(early, Phase.VALIDATING):
             return
         try:
-            early.probe(self._head()._work, self)
+            early.probe(self.head()._work, self)
         except OSError as error:
             self.discard(early, f"dependency check: its reads could not be checked ({error})")
-        if self._is_at_head(early, Phase.VALIDATING):
-            self._arm(self._patience, self._time_out, early, Phase.VALIDATING)
+        self._patience.await_probe(early)
 
     def probed(self, early: Early, versions: Sequence[str]) -> None:
-        if self._is_at_head(early, Phase.VALIDATING):
+        if self.is_at_head(early, Phase.VALIDATING):
             self.send(ev.Probed(early.id, tuple(versions)))
 
     def _promote(self, early: Early) -> None:
-        call = self._head().id
+        call = self.head().id
         for versions in early.promote() if self._promotable else [None]:
             self.send(ev.Clash(call) if versions is None else ev.Installed(call, versions))
-            if not self._is_at_head(early, Phase.PROMOTING):
+            if not self.is_at_head(early, Phase.PROMOTING):
                 break

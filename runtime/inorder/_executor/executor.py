@@ -17,6 +17,7 @@ from inorder._executor.driver import Driver
 from inorder._executor.functions import ClosureWork, Surroundings, ToolWork
 from inorder._executor.http import Http, OutsideResources
 from inorder._executor.invocation import is_inside
+from inorder._executor.lookahead import Lookahead
 from inorder._executor.notes import Notes, Observer
 from inorder._executor.options import LEASE, PATIENCE, Options
 from inorder._executor.recovery import recover_store, recover_workspace
@@ -138,7 +139,7 @@ class Executor:
         self._speculation = Speculation(driver, self._budget.memory)
         self._notes = Notes(driver)
         self._held = approve is not None
-        driver.listeners += [self._speculation, self._notes]
+        driver.listeners += [Lookahead(driver, self._speculation), self._speculation, self._notes]
         if approve is not None:
             driver.listeners.append(Approvals(approve, driver))
         self._drafting: Drafting | None = None

@@ -330,15 +330,14 @@ class ToolEarly(Early):
         for resource, write in self._writes.items():
             yield install(self._world, resource, write)
 
-    def sources(self) -> set[int]:
-        return {read.source for read in list(self._context._reads)} if self._context else set()
+    def reads(self) -> Sequence[Read]:
+        return list(self._context._reads) if self._context else ()
 
     def is_timed(self) -> bool:
         return super().is_timed() or bool(self._context and Effect.TIMED in self._context._effects)
 
     def staleness(self) -> str | None:
-        context = self._context
-        for read in list(context._reads) if context else ():
+        for read in self.reads():
             if read.kind in _IN_STORE and read.source == NONE and self._is_instant(read):
                 squash = Squash(self.id, Cause.DEPENDENCY, read.resource)
                 if self._world.store.version(read.resource) != read.version:

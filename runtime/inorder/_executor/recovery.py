@@ -24,7 +24,7 @@ def recover_workspace(controller: Controller, box: "Sandbox") -> Iterator[Recove
     for orphan in box.orphans():
         for description in orphan.unknown:
             yield _recover(controller, description, None, lambda writes: ())
-        if orphan.writes:
+        if orphan.promoting:
             targets = tuple(ev.Target(w.resource, w.before, w.now) for w in orphan.writes)
             yield _recover(
                 controller, "the promotion of a command's writes", targets, orphan.finish

@@ -1,4 +1,4 @@
-"""The candidates that somebody asked for: explicit drafts, and issued calls behind the head."""
+"""Adding candidates, keeping their number bounded, and asking after them."""
 
 import asyncio
 import os
@@ -6,20 +6,15 @@ from collections.abc import Iterable
 
 from inorder._executor.driver import Driver, Listener
 from inorder._executor.results import Drafted
-from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Work
-from inorder_core import Effect, Result
+from inorder_core import Effect
 from inorder_core._machine import checks
 from inorder_core._machine import events as ev
-from inorder_core._machine.state import NONE, Candidate, Chooser, Guess, Phase, Stage, Standing
+from inorder_core._machine.state import NONE, Candidate, Guess, Stage
 from inorder_core._plain import private_copy
 
-WINDOW = 64
-"""How far behind the head an issued call may start."""
 MAX_CANDIDATES = 256
 """Beyond this many, the oldest draft makes room."""
-_MAX_LAUNCHES = 3
-_RECHECK_SECONDS = 0.05
 
 
 def cores() -> int:
@@ -30,8 +25,6 @@ class Speculation(Listener):
     def __init__(self, driver: Driver, memory: int) -> None:
         self._driver = driver
         self._memory = memory
-        self._processes = max(8, cores())  # A command may spend its time waiting.
-        self._recheck: asyncio.TimerHandle | None = None
         self._waiters: list[asyncio.Future[None]] = []
 
     def draft(
@@ -96,11 +89,7 @@ class Speculation(Listener):
             held -= oldest.memory
             self._driver.discard(oldest, "its candidate made room in the memory budget")
 
-    # Issued calls
-
     def quiet(self) -> None:
-        if len(self._driver.state.buffer) > 1:
-            self._look_ahead()
         self._wake()
 
     def failed(self) -> None:
@@ -111,59 +100,6 @@ class Speculation(Listener):
             if not waiter.done():
                 waiter.set_result(None)
         self._waiters.clear()
-
-    def _look_ahead(self) -> None:
-        """Give each approved call behind the head a candidate, unless a draft already serves it."""
-        driver, state = self._driver, self._driver.state
-        wanting = [
-            entry
-            for entry in state.buffer[1:WINDOW]
-            if entry.standing is Standing.APPROVED
-            and entry.chooser is not Chooser.MACRO  # It was chosen for a draft that has run.
-            and driver.tickets[entry.id]._launches < _MAX_LAUNCHES
-        ]
-        if not wanting:
-            return
-        served = {c.call for c in state.candidates}
-        drafts = [c.action for c in state.candidates if c.call == NONE and c.guess is None]
-        if state.head.phase is not Phase.RUNNING and state.buffer[0].action in drafts:
-            drafts.remove(state.buffer[0].action)
-        processes = 1 + sum(
-            c.stage is Stage.RUNNING and c.call != NONE and driver.candidates[c.id].work.is_process
-            for c in state.candidates
-        )
-        for entry in wanting:
-            ticket = driver.tickets[entry.id]
-            if entry.id in served:
-                continue
-            if entry.action in drafts:
-                drafts.remove(entry.action)
-            elif not ticket._work.is_process or processes < self._processes:
-                processes += ticket._work.is_process
-                drafted = self.draft(ticket._work, call=entry.id)
-                ticket._launches += 1 if drafted else _MAX_LAUNCHES
-
-    def squashed(self, early: Early, cause: object, reason: str) -> None:
-        ticket = self._driver.tickets.get(early.call)
-        if ticket is not None and not early.outdated:
-            ticket._launches = _MAX_LAUNCHES  # It would only meet the same barrier again.
-
-    def answered(self, ticket: Ticket, result: Result, reused: Early | None) -> None:
-        if self._recheck is None and len(self._driver.state.buffer) > 1:
-            self._recheck = asyncio.get_running_loop().call_later(_RECHECK_SECONDS, self._renew)
-
-    def _renew(self) -> None:
-        """Restart what the last commits made stale, now that the head is proving slow."""
-        self._recheck = None
-        driver = self._driver
-        wanted = {entry.action for entry in driver.state.buffer[1:WINDOW]}
-        with driver.together():
-            for early in list(driver.candidates.values()):
-                if early.work.action in wanted and (why := early.staleness()):
-                    early.outdated = True
-                    driver.discard(early, why)
-
-    # Questions
 
     def busy(self) -> bool:
         running = any(c.stage is Stage.RUNNING for c in self._driver.state.candidates)
@@ -208,8 +144,6 @@ class Speculation(Listener):
         )
 
     def close(self) -> None:
-        if self._recheck is not None:
-            self._recheck.cancel()
         with self._driver.together():
             for early in list(self._driver.candidates.values()):
                 self._driver.discard(early, "its call never came")

@@ -6,6 +6,7 @@ from typing import Any
 
 from inorder._executor.work import Ending, RealRun, Work
 from inorder_core import Result
+from inorder_core._machine.state import NONE
 
 
 class Ticket:
@@ -34,6 +35,7 @@ class Ticket:
         self._waited = False  # Whether anything could happen between its issue and its turn.
         self._stopping = False
         self._launches = 0
+        self._parent = NONE  # The candidate on which its next one should run.
 
     def cancel(self) -> None:
         """Withdraw the call, or end its real run. Its result then says CANCELLED."""

@@ -11,7 +11,7 @@ from attrs import frozen
 from inorder_core import Call, Caveat, Effect
 from inorder_core._machine.checks import CLOCK
 from inorder_core._machine.commands import Cause, Squash
-from inorder_core._machine.state import NONE, Action, Record
+from inorder_core._machine.state import NONE, Action, Read, Record
 from inorder_core._result import explain
 from inorder_core._world import NANOSECONDS
 
@@ -131,9 +131,13 @@ class Early(abc.ABC):
         """Why it is already sure to be rejected. None promises nothing."""
         return None
 
-    def sources(self) -> set[int]:
-        """The ancestors whose writes it is known to have read."""
-        return set()
+    def reads(self) -> Sequence[Read]:
+        """What it is known to have read so far."""
+        return ()
+
+    def name(self, resource: str) -> str:
+        """A resource as the agent knows it."""
+        return resource
 
     def cpu(self, now: int) -> float:
         """The CPU seconds that it used. A process that is ended early is charged for one core."""
