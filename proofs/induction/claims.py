@@ -100,8 +100,8 @@ NO_LEAK_BY_PROMOTION = Claim(
         s.redoable(s.promoting),  # Only a step that satisfies "no false accept" makes it so.
         s.chosen_by(s.promoting) != the(Chooser.DRAFTER),
         Implies(
-            s.promoted != 0,
-            And(Not(s.spent(s.promoted)), s.ran(s.promoted) == s.asked_for(s.promoting)),
+            s.landing != 0,
+            And(Not(s.spent(s.landing)), s.ran(s.landing) == s.asked_for(s.promoting)),
         ),
     ),
 )

@@ -227,7 +227,13 @@ JOURNAL_PROMOTION = _rule(
 )
 
 PROMOTE = _rule(
-    "Promote", {"a promotion is journalled": And(s.promoting != 0, Not(s.in_doubt))}, may_land=YES
+    "Promote",
+    {
+        "a promotion is journalled": And(s.promoting != 0, Not(s.in_doubt)),
+        "it is of this candidate": s.promoted == candidate,
+    },
+    may_land=YES,
+    landing=candidate,
 )
 
 INSTALLED = _rule(  # One version in an `Installed`.

@@ -93,7 +93,7 @@ def _head(s: System) -> Clauses:
         ),
         "a doubt is about the head": Implies(s.in_doubt, promoting != 0),
         "writes land only in a promotion": Implies(
-            s.may_land, And(promoting != 0, Not(s.in_doubt))
+            s.may_land, And(promoting != 0, Not(s.in_doubt), s.landing == promoted)
         ),
         "the journal holds a promotion only for a call that may commit": ForAll(
             k,

@@ -164,8 +164,8 @@ def _for_command(command: cmd.Command) -> Iterator[Firing]:
         case cmd.Journal(call, candidate):
             rule = rules.JOURNAL_PROMOTION if candidate else rules.JOURNAL_RUN
             yield rule, {"call": call, "candidate": candidate}
-        case cmd.Promote():
-            yield rules.PROMOTE, {}
+        case cmd.Promote(candidate):
+            yield rules.PROMOTE, {"candidate": candidate}
         case cmd.Run(call):
             yield rules.RUN, {"call": call}
         case cmd.Stop():

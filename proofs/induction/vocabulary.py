@@ -165,6 +165,7 @@ class System(Controller):
     was: Term = _variable("was", RESOURCE, VALUE, BOOL)  # At some time since the commit point.
 
     may_land: Term = _variable("may_land", BOOL)  # The driver was told to promote.
+    landing: Term = _variable("landing", CANDIDATE)  # Whose writes it was told to make.
     may_change: Term = _variable("may_change", BOOL)  # The real run was let change things.
 
 

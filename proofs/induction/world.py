@@ -104,13 +104,13 @@ LAND = Rule(
         **_NEVER_REPEATS,
         "the driver promotes only when told to": s.may_land,
         "the buffered value is what lands": Implies(
-            s.promoted != 0, x.content(resource, version) == x.buffered(s.promoted, resource)
+            s.landing != 0, x.content(resource, version) == x.buffered(s.landing, resource)
         ),
     },
     updates={
         **_CHANGE,
-        "installed": add(s.installed, s.promoted, resource, version),
-        "published": add(s.published, s.promoted, resource),
+        "installed": add(s.installed, s.landing, resource, version),
+        "published": add(s.published, s.landing, resource),
     },
 )
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import libcst as cst
@@ -22,7 +22,7 @@ MODULES = (checks, legality, state, step)
 @frozen
 class Mutant:
     name: str  # The function and the changed lines, so that it outlasts edits elsewhere.
-    function: FunctionType
+    function: Any  # The shipped one, whose code is swapped.
     source: str
     original: str
 

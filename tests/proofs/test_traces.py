@@ -83,12 +83,15 @@ def test_what_tlc_cannot_check_is_refused_with_the_reason(tmp_path, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setenv("TLA2TOOLS_JAR", str(tmp_path / "absent.jar"))
         no_jar = check_log(log)
+        patch.setattr(trace, "MAX_CHARACTERS", 100)
+        too_wide = check_log(log)
         patch.setattr(trace, "MAX_EVENTS", 4)
         too_long = check_log(log)
     with log.open("a") as file:
         print(json.dumps({"event": {"type": "Cancel", "call": 2**31}, "commands": []}), file=file)
     for result, reason in [
         (no_jar, "absent.jar, which cannot be used"),
+        (too_wide, "over 100 characters"),
         (too_long, "over 4 events"),
         (check_log(log), "line 7: a number does not fit"),
     ]:

@@ -13,7 +13,9 @@ from inorder_core._log.reader import Header, Item, LoggedStep
 from inorder_core._log.replay import Breach
 from inorder_core._machine.checks import CLOCK
 
-MAX_EVENTS = 50_000
+# TLC reads a log as one constant, and needs memory in proportion.
+MAX_EVENTS = 20_000
+MAX_CHARACTERS = 8_000_000
 
 _CONFIG = "INIT Init NEXT Next CONSTANT Runs <- TheRuns"
 _VERDICT = re.compile(r'^<<"verdict", (\d+), (\d+), "(\w+)">>$', re.M)
@@ -37,12 +39,16 @@ def gather(items: Iterable[Item]) -> list[Item]:
     for item in items:
         events += isinstance(item, LoggedStep)
         if events > MAX_EVENTS:
-            raise TlcError(
-                f"the log has over {MAX_EVENTS:,} events, which is too many for TLC. "
-                "Check it without --tlc, or give only its first lines."
-            )
+            raise _too_long(f"{MAX_EVENTS:,} events")
         kept.append(item)
     return kept
+
+
+def _too_long(limit: str) -> TlcError:
+    return TlcError(
+        f"the log is too long for TLC, at over {limit}. "
+        "Check it without --tlc, or give only its first lines."
+    )
 
 
 def validate(logs: Sequence[Sequence[Item]]) -> list[Breach | None]:
@@ -65,6 +71,8 @@ def validate(logs: Sequence[Sequence[Item]]) -> list[Breach | None]:
 def _verdicts(runs: list[_Run]) -> list[tuple[int, str]]:
     # TLC evaluates what stands in for a constant at every use, but a definition behind it once.
     definition = "Logged == <<\n" + ",\n".join(map(_literal, runs)) + ">>\nTheRuns == Logged"
+    if len(definition) > MAX_CHARACTERS:
+        raise _too_long(f"{MAX_CHARACTERS:,} characters of TLA+")
     module = f"---- MODULE TraceLog ----\nEXTENDS TraceCore\n{definition}\n===="
     result = run(
         "TraceLog", _CONFIG, modules={"TraceLog": module}, options=["-deadlock"], brief=True
