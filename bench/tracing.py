@@ -24,7 +24,8 @@ SMALL_COMMAND = "cat 0/0 > copy; cat 0/1"
 def finish(box: Sandbox, command: str, env: Mapping[str, str]) -> Run:
     run = box.launch(command, cwd=box.workspace, env=env, umask=0o022, name=0, background=False)
     if run.record.reasons or run.record.exit_code:
-        raise SystemExit(f"{command} cannot be measured: {run.record.reasons or run.record.stderr}")
+        problem = run.record.reasons or run.record.stderr
+        raise SystemExit(f"{command} cannot be measured: {problem!r}")
     return run
 
 
@@ -40,6 +41,8 @@ def overhead(title: str, folder: Path, cache: Path, rounds: int) -> None:
     stale = shutil.ignore_patterns("__pycache__")
     tree = shutil.copytree(project.tree, folder / task, symlinks=True, ignore=stale)
     env = {"PATH": f"{project.venv}/bin:/usr/bin:/bin", "PYTHONPATH": "src", "LANG": "C.UTF-8"}
+
+    env["PYTEST_DEBUG_TEMPROOT"] = str(folder)  # not shared with any other pytest on this machine
 
     def shell(text: str) -> None:
         subprocess.run(["bash", "-c", text], cwd=tree, env=env, capture_output=True, check=True)

@@ -91,7 +91,7 @@ def test_sigkill_at_every_step_of_a_promotion(lab, storage):
     before = snapshot(lab.ws)
     lab.given(EDIT)
     after, seen = snapshot(lab.ws), []
-    # The sanitized helper does the same at each step, so a sample is enough for it.
+    # The helper does the same at each step, so a sample is enough under the sanitizers.
     for number in itertools.count(0, 9 if "sanitized" in lab.helper else 1):
         lab.given(f"rm -rf ./*; {TREE}")
 
@@ -107,7 +107,7 @@ def test_sigkill_at_every_step_of_a_promotion(lab, storage):
         if not killed:
             break
     assert seen == sorted(seen)
-    assert (seen[0], seen[-2]) == (0, 1)
+    assert (seen[0], seen[-2]) == (0, 1), seen
     assert str(lab.scratch) not in Path("/proc/self/mountinfo").read_text()
 
 

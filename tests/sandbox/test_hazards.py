@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import subprocess
-import time
 
 import pytest
 
@@ -23,6 +22,11 @@ def python(code):
 def test_a_signal_that_interrupts_a_traced_call_spoils_the_run(lab):
     record = lab.start("probe signals").record
     assert record.stdout == b"0\n" or "a signal interrupted" in record.incomplete
+
+
+def test_dash_with_background_jobs_sees_no_failed_call(lab):
+    loop = "for i in $(seq 60); do true & for j in $(seq 30); do [ -d /usr ] || echo no; done; done"
+    assert lab.early(f"sh -c '{loop}; wait'").record.stdout == b""
 
 
 def test_notification_ids_are_consecutive(lab):
@@ -230,21 +234,23 @@ def test_coarse_timestamps(lab):
 def test_a_signature_is_taken_only_after_its_tick(lab):
     enter_user_namespace()
     mount("ramfs", lab.ws)
-    lab.given("printf 1 > a")
-    gate = lab.gate()
-    run = lab.start(f"{gate.command}; read -r v < a; echo $v")
-    gate.reached(run)
-    gate.open()
-    with_values = {}
-    deadline = time.monotonic() + 0.02
-    while time.monotonic() < deadline:
-        value = str(len(with_values) % 10)
-        fd = os.open(lab.ws / "a", os.O_WRONLY)
-        os.write(fd, value.encode())
-        os.close(fd)
-        with_values[len(with_values)] = value
-    if not run.record.reasons and not lab.outdated(run):
-        assert run.record.stdout.decode() == value + "\n"
+    for _ in range(8):
+        before, after = lab.gate(), lab.gate()
+        run = lab.start(f"{before.command}; read -r _ < a; {after.command}")
+        before.reached(run)
+        (lab.ws / "a").write_text("1")
+        before.open()
+        after.reached(run)
+        (lab.ws / "a").write_text("2")  # within the same tick, unless the tracer waited
+        after.open()
+        assert run.record.reasons or lab.outdated(run) == [f"file:{lab.ws}/a"]
+
+
+def test_a_directory_that_the_run_opens_up(lab):
+    lab.given("mkdir d; echo 1 > d/f; chmod 0 d")
+    run = lab.start("chmod 700 d; cat d/f")
+    read = {each.resource: each.version for each in run.record.reads}
+    assert run.record.reasons or read[f"file:{lab.ws}/d/f"].startswith("100644")
 
 
 def test_the_hosts_sockets_and_fifos_are_not_reached(lab):
@@ -289,6 +295,10 @@ def test_an_address_that_is_not_loopback(lab):
     assert "the network" in lab.refused(python("socket.socket().bind(('192.0.2.1', 0))"))
 
 
+def test_the_network_interfaces(lab):
+    assert "interfaces" in lab.refused(python("print(socket.if_nameindex())"))
+
+
 def test_a_lock_that_outsiders_share(lab):
     with open(lab.ws / "lock", "w"):
         pass
@@ -314,6 +324,7 @@ def test_the_kernel_files_that_tools_need_are_not(lab):
     lab.given("ln -s / root")
     lab.early("cd root; cat proc/filesystems proc/self/maps sys/fs/selinux dev/tty")
     assert "belongs to the kernel" in lab.refused("echo 1 > root/proc/self/stat")
+    assert "listed the processes" in lab.refused("ls root/proc")
     assert "device" in lab.refused(": < /dev/ptmx")
 
 

@@ -23,6 +23,7 @@ TREE = "mkdir -p d/e; echo one > a; echo two > b; echo three > d/c; ln -s d link
         ["rm -r d; mkdir d; echo new > d/n", "ls d; cat d/c"],
         ["chmod 700 d/e; echo >> d/c; ls d", "ls -R"],
         ["mkdir o; : > o/c; rm -r d; ln -s o d", "ls d"],
+        ["echo 0 > a", "echo *"],
         ["rm -r d", "mkdir d; : > d/n", "ls -R d"],
         ["rm -r d; echo file > d", "cat d; rm d a; mkdir -p d a/x", "find . -type d"],
         ["rm link; mkdir link; echo mine > link/c", "cat link/c d/c"],

@@ -109,16 +109,19 @@ class Sandbox:
 
     def stale(self, run: Run) -> str | None:
         """A resource that will fail the run's validation as things stand. It may be running."""
+        return self._stale(run, set())
+
+    def _stale(self, run: Run, checked: set[Run]) -> str | None:
         ancestors = {each.name: each for each in run.ancestors}
         waiting = any(each.installed is None for each in run.ancestors)
-        probe, checked = validation.Probe(), set()
+        probe = validation.Probe()
         for read in run.reads_so_far():
             if read.resource.startswith("holders:"):
                 continue
             current = probe.version(read.resource)
             source = ancestors.get(read.source)
             if source and source.installed is None:
-                if source.discarded or (source not in checked and self.stale(source)):
+                if source.discarded or (source not in checked and self._stale(source, checked)):
                     return read.resource
                 checked.add(source)
             elif waiting and read.resource.startswith(("names:", "links:")):

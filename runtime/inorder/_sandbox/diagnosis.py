@@ -1,4 +1,4 @@
-"""What `inorder doctor` finds. It tries the sandbox, and reads settings only to explain a failure."""
+"""What `inorder doctor` finds. It tries the sandbox, and reads settings to explain a failure."""
 
 import os
 import platform

@@ -95,8 +95,13 @@ static void on_getgroups(struct call *call)
 static void on_child_handler(struct call *call)
 {
     uint64_t action[2]; /* handler, flags */
-    if (ARG(1) && peek(call, ARG(1), action, sizeof action) && action[0] > (uint64_t)SIG_IGN &&
-        !(action[1] & SA_RESTART))
+    if (!ARG(1) || !peek(call, ARG(1), action, sizeof action) || action[0] <= (uint64_t)SIG_IGN ||
+        action[1] & SA_RESTART)
+        return;
+    /* dash does not ask for restarts, and needs no EINTR: it waits in sigsuspend. A restarted
+     * call is one whose signal came a moment sooner, which can happen in a real run too. */
+    action[1] |= SA_RESTART;
+    if (program_kind(call) != 's' || !poke(call, ARG(1), action, sizeof action))
         signals_can_interrupt = true;
 }
 

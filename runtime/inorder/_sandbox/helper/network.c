@@ -9,6 +9,7 @@
 #include <sys/un.h>
 
 #define TCP_LISTENING 0x0A
+#define GLIBC_REQUEST_BYTES 20
 
 void on_socket(struct call *call)
 {
@@ -18,7 +19,7 @@ void on_socket(struct call *call)
     if (family == AF_UNIX || ((family == AF_INET || family == AF_INET6) && plain))
         return;
     if (family == AF_NETLINK && protocol == NETLINK_ROUTE)
-        return; /* on_send allows one request */
+        return; /* on_address allows two requests */
     barrier("the command opened a socket of family %d and type %d", family, type);
 }
 
@@ -83,6 +84,26 @@ static void use_socket_file(struct call *call, const struct sockaddr_un *address
         barrier("the command connected to %s, outside the sandbox", place.node->path);
 }
 
+static bool is_npm(const struct call *call)
+{
+    char path[32], title[16] = "";
+    snprintf(path, sizeof path, "/proc/%d/comm", call->tid);
+    int fd = open(path, O_RDONLY);
+    bool known = read(fd, title, sizeof title - 1) > 0;
+    close(fd);
+    return known && (starts_with(title, "npm\n") || starts_with(title, "npm "));
+}
+
+/* getaddrinfo asks for the addresses only to sort its answers, and npm for the interfaces only to
+ * know the values that one of its settings may take. */
+static bool is_idle_question(const struct call *call)
+{
+    struct nlmsghdr request;
+    return call->number == SYS_sendto && call->arg[2] == GLIBC_REQUEST_BYTES &&
+           peek(call, call->arg[1], &request, sizeof request) &&
+           (request.nlmsg_type == RTM_GETADDR || (request.nlmsg_type == RTM_GETLINK && is_npm(call)));
+}
+
 void on_address(struct call *call, uint64_t pointer, size_t size, bool binding)
 {
     union {
@@ -113,15 +134,10 @@ void on_address(struct call *call, uint64_t pointer, size_t size, bool binding)
             break;
         use_port(call, ntohs(address.v6.sin6_port), binding);
         return;
-    case AF_NETLINK: {
-        /* getaddrinfo asks for the addresses only to sort its answers. */
-        struct nlmsghdr request;
-        if (binding || (call->number == SYS_sendto && call->arg[2] == 20 &&
-                        peek(call, call->arg[1], &request, sizeof request) &&
-                        request.nlmsg_type == RTM_GETADDR))
+    case AF_NETLINK:
+        if (binding || is_idle_question(call))
             return;
         barrier("the command asked about the network interfaces");
-    }
     }
     barrier("the command reached for the network");
 }

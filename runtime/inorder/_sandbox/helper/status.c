@@ -55,7 +55,7 @@ static void set_device(struct statx *status, const struct root *root)
 
 static void correct(struct node *node, struct statx *status)
 {
-    if (tree_view(node, status))
+    if (tree_is_clean(node) && tree_view(node, status)) /* otherwise the walk has just looked */
         incomplete("%s changed during the run", node->path);
     set_device(status, node->root);
     if (node->error || node->flags & (REPLACED | OPAQUE))
@@ -132,7 +132,7 @@ void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_
         return;
     struct node *node = place.node;
     bool layered = node->error || node->flags & (DIRTY | INHERITED | CHANGED | LAYER_TIMES);
-    struct statx status = node->base;
+    struct statx status = layered ? place.status : node->base;
     if (layered)
         correct(node, &status);
     note_observer(call, node, layered, statx_mask);

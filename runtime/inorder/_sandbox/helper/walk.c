@@ -51,8 +51,11 @@ static struct place look_at(struct call *call, struct node *node)
 {
     refuse_overlap(node->relinker, call, node);
     struct place place = {node, node->error, node->base};
-    if (!tree_is_clean(node))
-        place.error = tree_view(node, &place.status);
+    if (tree_is_clean(node))
+        return place;
+    if (node->error == EACCES)
+        barrier("the command opened a way to %s, which had no version before", node->path);
+    place.error = tree_view(node, &place.status);
     return place;
 }
 
@@ -202,10 +205,20 @@ static bool path_of(struct call *call, int fd, char into[PATH_MAX])
 struct place walk_fd(struct call *call, int fd)
 {
     char path[PATH_MAX];
-    if (!path_of(call, fd, path) || is_deleted(path) || within(path, "/proc") ||
-        within(path, "/sys"))
+    if (!path_of(call, fd, path) || is_deleted(path))
         return nowhere;
-    return resolve(call, tree, path, false, 0);
+    if (!strcmp(path, "/proc") && call->number == SYS_getdents64)
+        barrier("the command listed the processes");
+    if (within(path, "/proc") || within(path, "/sys"))
+        return nowhere;
+    struct place place = resolve(call, tree, path, false, 0);
+    /* Another process may be renaming something onto that path, but not onto the descriptor. */
+    if (EXISTS(place) && fd != AT_FDCWD && place.node->flags & DIRTY) {
+        snprintf(path, sizeof path, "/proc/%d/fd/%d", call->tid, fd);
+        if (statx(AT_FDCWD, path, 0, STATX_BASIC_STATS | STATX_BTIME, &place.status))
+            return nowhere;
+    }
+    return place;
 }
 
 struct place walk(struct call *call, int directory, const char *path, bool follow)
