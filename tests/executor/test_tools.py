@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from inorder import Call, Caveat, Effect, Executor, MemoryStore, Outcome, Shell, Tool, UnknownTool
-from inorder._executor.speculation import MAX_CANDIDATES
+from inorder._executor.speculation import MAX_AGE, MAX_CANDIDATES
 from inorder._sandbox.evidence import Limits
 from tests.executor.support import PATIENCE, asynchronous, turns, until
 
@@ -265,6 +265,16 @@ async def test_unclaimed_drafts_do_not_pile_up():
         assert len(ex._driver.candidates) == MAX_CANDIDATES
         assert "made room" in (await ex.issue(Call("same", {"n": 0}))).reason
         assert (await ex.issue(Call("same", {"n": MAX_CANDIDATES}))).reused
+
+
+@pytest.mark.parametrize(("others", "reused"), [(MAX_AGE, True), (MAX_AGE + 1, False)])
+@asynchronous
+async def test_a_draft_outlives_many_other_calls_but_not_all(others, reused):
+    async with Executor(tools=TOOLS) as ex:
+        ex.speculate(GET)
+        for _ in range(others):
+            await ex.issue(Call("add", {"name": "y"}))
+        assert (await ex.issue(GET)).reused is reused
 
 
 @asynchronous

@@ -111,7 +111,7 @@ class Executor:
             OutsideResources({} if outside is None else outside, options.http),
             lambda: self._clock(),
             self._rules.services,
-            path or os.getcwd(),
+            path or os.curdir,
         )
         self._space: Workspace | None = None
         with contextlib.ExitStack() as files:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from inorder._executor.driver import Driver
 
 _WATCH_SECONDS = 0.05
-_WATCH_SHARE = 0.02  # Of one core.
+_WATCH_SHARE = 0.1  # Of one core, which the waiting agent is not using.
 
 
 class Patience:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from inorder._executor.driver import Driver, Listener
 from inorder._executor.results import Drafted
+from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Work
-from inorder_core import Effect
+from inorder_core import Effect, Result
 from inorder_core._machine import checks
 from inorder_core._machine import events as ev
 from inorder_core._machine.state import NONE, Candidate, Guess, Stage
@@ -15,6 +16,8 @@ from inorder_core._plain import private_copy
 
 MAX_CANDIDATES = 256
 """Beyond this many, the oldest draft makes room."""
+MAX_AGE = 256
+"""A draft goes once this many calls have been answered without it."""
 
 
 def cores() -> int:
@@ -25,6 +28,7 @@ class Speculation(Listener):
     def __init__(self, driver: Driver, memory: int) -> None:
         self._driver = driver
         self._memory = memory
+        self._answers = 0
         self._waiters: list[asyncio.Future[None]] = []
 
     def draft(
@@ -50,6 +54,7 @@ class Speculation(Listener):
         early = work.early()
         early.id = driver.state.last_candidate + 1
         early.call, early.parent, early.pinned = call, parent, pinned
+        early.born = self._answers
         driver.candidates[early.id] = early
         driver.send(ev.Draft(early.id, work.action, parent, call, guess))
         return early.id if driver.is_live(early) else NONE
@@ -88,6 +93,14 @@ class Speculation(Listener):
                 break
             held -= oldest.memory
             self._driver.discard(oldest, "its candidate made room in the memory budget")
+
+    def answered(self, ticket: Ticket, result: Result, reused: Early | None) -> None:
+        self._answers += 1
+        for early in list(self._driver.candidates.values()):
+            if self._answers - early.born <= MAX_AGE:
+                break
+            if early.call == NONE:
+                self._driver.discard(early, f"its candidate went unclaimed for {MAX_AGE} calls")
 
     def quiet(self) -> None:
         self._wake()

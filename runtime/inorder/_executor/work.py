@@ -96,6 +96,8 @@ class Early(abc.ABC):
         self.parent = NONE
         self.pinned = True
         """The agent or the user asked for it, so the scheduler leaves it alone."""
+        self.born = 0
+        """How many calls had been answered when it was drafted."""
         self.started: int | None = None
         self.ended: int | None = None
         self.record: Record | None = None
