@@ -1,9 +1,9 @@
 """Constructed tasks on real projects. No agent made these calls.
 
-The three loops share one script, so that none is tuned to its project. It has ten rounds of edits
-and tests. Three edits are wrong turns: two break the tests, and one is undone before it is ever
-tested. Between the last relevant edit and the test come one to four turns of the
-model. Every turn takes the median time of a turn in the recordings.
+The three loops share one script, so that none is tuned to its project. It has eight rounds of
+edits, each followed by a quick check (a build, or some of the tests) and by the whole suite. Two
+edits are wrong turns: one breaks the tests, and one is undone before it is ever tested. Three are
+unrelated notes. Every turn of the model takes the median time of a turn in the recordings.
 """
 
 import random
@@ -27,7 +27,7 @@ class _Change:
 @attrs.frozen
 class _Project:
     test: str
-    narrow_test: str
+    quick: str
     harmless: tuple[_Change, ...]
     breaking: tuple[_Change, ...]
 
@@ -43,17 +43,15 @@ _JINJA = _Project(
         _Change(_FILTERS, ".center(width)", '.center(width, " ")'),
         _Change(_TESTS, "return value in seq", "return bool(value in seq)"),
         _Change(_FILTERS, "return soft_str(s).lower()", "return soft_str(s)[:].lower()"),
-        _Change(_TESTS, "return value is None", "return None is (value)"),
     ),
     breaking=(
         _Change(_FILTERS, "return soft_str(s).upper()", "return soft_str(s).casefold()"),
         _Change(_TESTS, "return value % 2 == 0", "return value % 2 == 10"),
-        _Change(_FILTERS, ".strip(chars)", ".lstrip(chars)"),
     ),
 )
 _LUA = _Project(
     "make test",
-    "make lstrlib.o",
+    "make",
     harmless=(
         _Change("lstrlib.c", "define MAXCCALLS\t200", "define MAXCCALLS\t220"),
         _Change("lvm.c", "MAXTAGLOOP\t2000", "MAXTAGLOOP\t2500"),
@@ -61,17 +59,15 @@ _LUA = _Project(
         _Change("ltablib.c", "RANLIMIT\t100u", "RANLIMIT\t120u"),
         _Change("lstrlib.c", "LUA_MAXCAPTURES\t\t32", "LUA_MAXCAPTURES\t\t40"),
         _Change("lvm.c", "MAXTAGLOOP\t2500", "MAXTAGLOOP\t3000"),
-        _Change("lparser.c", "MAXVARS\t\t199", "MAXVARS\t\t198"),
     ),
     breaking=(
         _Change("lstrlib.c", "= toupper(uchar", "= tolower(uchar"),
         _Change("lmathlib.c", "imax = i;", "imax = 1;"),
-        _Change("ltablib.c", "(&b, sep, lsep)", "(\\&b, sep, 0)"),
     ),
 )
 _PARSE, _STRINGIFY, _UTILS = "lib/parse.js", "lib/stringify.js", "lib/utils.js"
 _QS = _Project(
-    "npm test",
+    "make test",
     "tape test/parse.js",
     harmless=(
         _Change(_UTILS, "var limit = 1024;", "var limit = 1 << 10;"),
@@ -80,26 +76,22 @@ _QS = _Project(
         _Change(_UTILS, "concat(a, b)", "concat(a).concat(b)"),
         _Change(_PARSE, "allowDots: false,", "allowDots: !1,"),
         _Change(_STRINGIFY, "encode: true,", "encode: !0,"),
-        _Change(_PARSE, "arrayLimit: 20,", "arrayLimit: 2e1,"),
     ),
     breaking=(
         _Change(_PARSE, "depth: 5,", "depth: 50,"),
         _Change(_STRINGIFY, "delimiter: '&',", "delimiter: ';;',"),
-        _Change(_UTILS, "object RegExp", "object Regex"),
     ),
 )
 
 _SCRIPT = """
-    search test
-    edit view test
-    break view note test
-    undo test
-    edit edit view diff test
-    break view narrow test
-    undo view note diff test
-    search edit note view test
-    break undo edit view note test
-    edit edit view note diff test
+    search quick test
+    edit view quick test
+    break view quick note test
+    undo quick test
+    edit edit view quick test diff
+    break undo edit view note quick test
+    edit quick note test
+    edit view quick diff test
 """
 
 
@@ -121,7 +113,7 @@ def _loop(name: str, project: _Project) -> Task:
             "view": f"grep -n -C3 -F -- {shlex.quote(change.new[-6:])} {change.file} | head -40",
             "note": f"echo '- Step {len(moves)}: changed {change.file}' >> NOTES.md",
             "diff": "git diff",
-            "narrow": project.narrow_test,
+            "quick": project.quick,
             "test": project.test,
         }[word]
         expected = 0 if word == "test" and not broken else None

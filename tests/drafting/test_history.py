@@ -248,4 +248,5 @@ def test_a_new_scratch_file_is_less_reason_to_repeat_than_a_patch_to_the_project
 
     patcher = ran("cat > fix.py <<END\nopen('lib/core.py', 'w').write('')\nEND")
     assert belief(write("look.py"), ran("python look.py")) < 0.1
+    assert belief(write("module.py"), ran("tox"), edit("module.py")) > 0.3
     assert belief(patcher, ran("python fix.py")) > 0.3

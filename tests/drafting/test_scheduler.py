@@ -10,7 +10,7 @@ from tests.drafting.support import bash
 A, B, C = bash("alpha"), bash("beta"), bash("gamma")
 
 
-def scheduler(cores=2, thinking=10.0, **budget):
+def scheduler(cores=3, thinking=10.0, **budget):
     made = Scheduler(Budget(**budget), cores)
     made.ran(bash("true"), 0.001, now=-thinking)
     made.issued(now=0)
@@ -35,8 +35,8 @@ def launched(policy, *drafts, live=(), now=0, real=()):
 
 def test_rank_is_probability_times_time_hidden():
     drafts = draft(A, p=0.9, seconds=0.5), draft(B, p=0.3, seconds=5), draft(C, p=0.5, seconds=2)
-    assert launched(scheduler(cores=3), *drafts) == [B, C, A]
-    assert launched(scheduler(cores=1), *drafts) == [B]
+    assert launched(scheduler(cores=4), *drafts) == [B, C, A]
+    assert launched(scheduler(cores=2), *drafts) == [B]
 
 
 def test_what_validates_as_slowly_as_it_runs_is_left_alone():
@@ -84,6 +84,9 @@ def test_real_calls_come_first():
     both = [running(1, A), running(2, B)]
     assert policy.plan(drafts, both, 0, real=[C]) == Plan(drop=(2,))
     assert policy.plan(drafts, both, 0, real=[bash("true")]) == Plan()
+    policy.ran(bash("brief"), 0.1, now=0)
+    assert policy.plan(drafts, both, 0, real=[bash("brief")]) == Plan()
+    assert policy.plan(drafts, both, 0, real=[bash("brief")] * 2) == Plan(drop=(2,))
 
 
 def test_only_a_clearly_better_draft_takes_a_running_ones_core():

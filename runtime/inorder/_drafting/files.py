@@ -44,10 +44,12 @@ class Files:
         """The agent's own files, each with the project's file that it rewrites when run, if any."""
         self.named: list[str] = []
         """The files that the latest call named."""
+        self.new: list[str] = []
+        """Those that it created, as far as anyone has seen."""
 
     def observe(self, event: Event) -> Event:
         """Learn the files in a step. Return it with any edit that a patching script made."""
-        new = [path for path in event.whole if stem_of(path) not in self._by_stem]
+        self.new = [path for path in event.whole if stem_of(path) not in self._by_stem]
         words = event.command.words if event.command else ()
         texts = (word.text.partition("::")[0] for word in words)
         named = [*event.named, *filter(looks_like_file, texts), *event.written]
@@ -61,7 +63,7 @@ class Files:
         for path in named:
             self._note(path)
         self.named = [self.relative(path) for path in named]
-        own = [*new, *filter(self.is_agents_own, event.whole)]
+        own = [*self.new, *filter(self.is_agents_own, event.whole)]
         for path in own:
             self._made.put(stem_of(path), None)
         for path in own[:1]:

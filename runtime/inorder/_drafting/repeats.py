@@ -42,7 +42,7 @@ class Repeats:
         self._past: Recent[str, _Past] = Recent(48)
         self._changes = 0
         self._project_changed_at = 0
-        """The latest change that was more than making or removing a file of the agent's own."""
+        """The latest change that was more than scratch work."""
         self._edited: list[str] = []
         self._previous: str | None = None
 
@@ -64,8 +64,7 @@ class Repeats:
             self._edited = [*event.written, *([] if fresh else self._edited)][:8]
             self._changes += 1
             self._previous = None
-            touched = (*event.written, *(event.command.removed if event.command else ()))
-            if not touched or not all(map(files.is_agents_own, touched)):
+            if not self._is_scratch_work(event, files):
                 self._project_changed_at = self._changes
         if event.command and event.command.removed:
             gone = set(map(stem_of, event.command.removed))
@@ -91,6 +90,16 @@ class Repeats:
     def follows(self, key: str) -> str | None:
         past = self._past.get(key)
         return None if past is None else past.follows
+
+    def _is_scratch_work(self, event: Event, files: Files) -> bool:
+        """Whether the agent only made a file, or changed or removed a script of its own."""
+        removed = event.command.removed if event.command else ()
+        changed = [path for path in event.written if path not in files.new]
+        return (
+            bool(event.written or removed)
+            and all(map(files.is_agents_own, (*changed, *removed)))
+            and all(any(stem_of(p) in past.stems for past in self._past.values()) for p in changed)
+        )
 
     def _remember(self, call: Call, event: Event, named: list[str]) -> None:
         key = event.key if call is event.step.call else key_of(call)

@@ -26,6 +26,8 @@ _BURST_SECONDS = 60.0
 _PATIENCE = 8
 """For how many answers a candidate outlives its last draft."""
 _PREEMPTION_MARGIN = 1.5
+_CROWDING = 0.25
+"""By how much a real call slows down when no core is spare."""
 _BRIEF_SECONDS = 0.05
 """A real call shorter than this is over before it matters who else wants its core."""
 
@@ -41,7 +43,7 @@ class Budget:
     """What guessing may cost. Calls that the agent has issued do not count against it."""
 
     slots: int = attrs.field(default=8, validator=_at_least_zero)
-    """Drafted candidates alive at once. No more commands run than there are free cores."""
+    """Drafted candidates alive at once. Commands also need a core each, and leave one spare."""
     depth: int = attrs.field(default=6, validator=_at_least_zero)
     """The longest chain of candidates, each on the writes of the one before."""
     memory: int = attrs.field(default=2**30, validator=_at_least_zero)
@@ -97,6 +99,8 @@ class Scheduler:
     def __init__(self, budget: Budget, cores: int) -> None:
         self._budget = budget
         self._cores = max(1, cores)
+        # One core stays spare for the tracers, the executor and the agent.
+        self._lanes = max(1, cores - 1)
         self._costs = Costs()
         self._thinking = Average()
         self._answered_at: float | None = None
@@ -155,12 +159,11 @@ class Scheduler:
             for each in pool.drafted()
             if self._answers - self._last_drafted[each.id] > _PATIENCE
         )
-        cores = self._cores - sum(
-            command_of(call) is not None and self._costs.of(call).real > _BRIEF_SECONDS
-            for call in real
-        )
-        self._shed(pool, cores)
-        launches = self._admit(wants, pool, cores)
+        seconds = (self._costs.of(call).real for call in real if command_of(call) is not None)
+        slow = [each for each in seconds if each > _BRIEF_SECONDS]
+        self._make_way(pool, slow)
+        self._shed(pool)
+        launches = self._admit(wants, pool, self._lanes - len(slow))
         return Plan(tuple(pool.dropped), launches)
 
     def _answer(self, now: float) -> None:
@@ -223,10 +226,16 @@ class Scheduler:
         )
         return chance * hidden - price
 
-    def _shed(self, pool: "_Pool", cores: int) -> None:
-        """Give up the least valuable candidates until real calls have cores and budgets hold."""
-        while pool.busy() > cores and (victim := pool.cheapest(on_core=True)):
+    def _make_way(self, pool: "_Pool", real: Sequence[float]) -> None:
+        """Real calls get their cores, and the spare one too unless a draft is worth the delay."""
+        while pool.busy() + len(real) > self._lanes and (victim := pool.cheapest(on_core=True)):
+            fits = pool.busy() + len(real) <= self._cores
+            if fits and pool.value(victim) > _CROWDING * sum(real):
+                break
             pool.drop([victim.id])
+
+    def _shed(self, pool: "_Pool") -> None:
+        """Give up the least valuable candidates until the budgets hold."""
         while len(pool.drafted()) > self._budget.slots and (victim := pool.cheapest()):
             pool.drop([victim.id])
         while holders := [each for each in pool.drafted() if each.memory]:
