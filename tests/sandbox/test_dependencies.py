@@ -77,6 +77,15 @@ def test_a_running_run_can_be_found_stale(lab):
     assert lab.box.stale(run) == f"file:{lab.ws}/a"
 
 
+def test_a_running_run_can_be_found_stale_by_a_directorys_times(lab):
+    lab.given("mkdir d")
+    run = lab.start(f"stat -c %y d; {lab.gate().command}")
+    wait_until(lambda: any(read.resource == f"times:{lab.ws}/d" for read in run.reads_so_far()))
+    lab.given(": > d/lock; rm d/lock")
+    assert lab.box.stale(run) == f"times:{lab.ws}/d"
+    run.kill()
+
+
 def test_a_sourced_read_is_among_its_sources_writes(lab):
     lab.given(TREE)
     *ancestors, child = lab.chain(

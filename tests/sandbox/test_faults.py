@@ -177,6 +177,19 @@ def test_the_whole_tree_ends(lab, how):
     assert recover(lab) == []
 
 
+def test_a_draft_yields_the_cpu_until_it_is_hurried(lab):
+    marker = f"{lab.base}/marker"
+    run = lab.start(f": {marker}; mkfifo p; read -r _ < p", background=True)
+    wait_until(lambda: processes_of(marker))
+    shell = processes_of(marker)[0].parent
+    assert os.getpriority(os.PRIO_PROCESS, int(shell.name)) == min(os.nice(0) + 5, 19)
+    if (group := shell / "autogroup").exists():
+        wait_until(lambda: group.read_text().endswith("nice 5\n"))
+        run.hurry()
+        wait_until(lambda: group.read_text().endswith("nice 0\n"))
+    assert not run.future.done()
+
+
 def test_a_changed_target_refuses_the_whole_promotion(lab):
     run = lab.early("echo mine | tee a z")
     lab.given("echo theirs > z")

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from attrs import evolve, frozen
 
 from inorder._sandbox import policy
-from inorder._sandbox.assess import Assessment, file_reads, listing_reads
+from inorder._sandbox.assess import Assessment, file_reads, listing_reads, times_reads
 from inorder._sandbox.evidence import Limits, Read, Record
 from inorder._sandbox.files import remove_tree
 from inorder._sandbox.layer import Changes, Layer, LayerError, Write, restamp
@@ -23,6 +23,7 @@ from inorder._sandbox.trace import Trace
 _PROTOCOL = "1"
 _BACKGROUND_NICENESS = 5
 _COPY_PATIENCE = 10.0
+_STOP, _HURRY = 1, 1 << 32
 
 
 @frozen
@@ -63,7 +64,7 @@ class Run:
         self._lock = threading.Lock()
         self._report: int | None = None
         self._control: int | None = None
-        self._killed = False
+        self._orders = 0
         self._helper: subprocess.Popen[bytes] | None = None
         self._discarded = threading.Event()
         self._copied = threading.Event()
@@ -90,11 +91,13 @@ class Run:
         """Whether what it has done so far makes it depend on the clock."""
         if self.future.done():
             return self.record.clock != "exact"
-        trace, request = self._trace_so_far(), self._request
-        verdict = policy.judge(
+        return self._verdict(self._trace_so_far()).clock != "exact"
+
+    def _verdict(self, trace: Trace) -> policy.Verdict:
+        request = self._request
+        return policy.judge(
             request.command, request.env, trace.tagged("program"), trace.subjects("kernel")
         )
-        return verdict.clock != "exact"
 
     def reads_so_far(self) -> tuple[Read, ...]:
         """While it runs, these lag by some tens of milliseconds, and are not all its reads."""
@@ -103,13 +106,22 @@ class Run:
         trace = self._trace_so_far()
         if not trace.paths:
             return ()
-        return (*file_reads(trace, self._sources), *listing_reads(trace, self.layer))
+        workspace, verdict = self._setting.workspace, self._verdict(trace)
+        times, _ = times_reads(trace, self.layer, workspace, self._sources, verdict)
+        return (*file_reads(trace, self._sources), *listing_reads(trace, self.layer), *times)
 
     def kill(self) -> None:
+        self._order(_STOP)
+
+    def hurry(self) -> None:
+        """Give a background run its full share of the CPU, as far as an unprivileged user can."""
+        self._order(_HURRY)
+
+    def _order(self, order: int) -> None:
         with self._lock:
-            self._killed = True
+            self._orders |= order
             if self._control is not None:
-                os.eventfd_write(self._control, 1)
+                os.eventfd_write(self._control, order)
 
     def discard(self) -> None:
         self.kill()
@@ -209,7 +221,8 @@ class Run:
         with _memory_file("report") as report:
             with self._lock:
                 self._report = report
-                self._control = control = os.eventfd(int(self._killed))
+                self._control = control = os.eventfd(0)
+                os.eventfd_write(control, self._orders)
             try:
                 yield report, control
             finally:

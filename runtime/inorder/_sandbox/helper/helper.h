@@ -83,6 +83,8 @@ int filter_install(void);
 void limits_start(void);
 void limits_check(void);
 void limits_check_space(void);
+void priority_start(pid_t shell);
+void priority_restore(void);
 bool pump(int from, int to);
 
 /* tracee.c */
@@ -149,6 +151,7 @@ bool tree_is_clean(const struct node *node);
 bool tree_is_real_directory(const struct node *node);
 int tree_view(const struct node *node, struct statx *status);
 const char *view_path(const struct node *node);
+void tree_report_times(const struct node *node);
 void tree_report(void);
 
 /* walk.c */

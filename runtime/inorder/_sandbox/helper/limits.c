@@ -101,8 +101,41 @@ static void check_processes(void)
     closedir(proc);
 }
 
+/* Where the kernel schedules each session as a group, only the group's niceness counts. A user may
+ * set one ten times a second, so a refused change is tried again at each tick. */
+static pid_t session;
+static bool niceness_is_due;
+
+static void set_group_niceness(void)
+{
+    if (!niceness_is_due || !session)
+        return;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/autogroup", session);
+    int fd = open(path, O_WRONLY);
+    niceness_is_due = fd >= 0 && dprintf(fd, "%lld", config.nice) < 0 && errno == EAGAIN;
+    close(fd);
+}
+
+void priority_start(pid_t shell)
+{
+    if (session)
+        return;
+    session = shell;
+    niceness_is_due = config.nice;
+    set_group_niceness();
+}
+
+void priority_restore(void)
+{
+    niceness_is_due |= config.nice != 0;
+    config.nice = 0;
+    set_group_niceness();
+}
+
 void limits_check(void)
 {
+    set_group_niceness();
     if ((now_ns(CLOCK_MONOTONIC) - started) / 1000000 > config.milliseconds)
         cut_short("the time passed its limit of %g s", (double)config.milliseconds / 1000);
     check_processes();

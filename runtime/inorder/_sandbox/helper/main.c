@@ -89,6 +89,7 @@ static void serve_one_call(void)
     memcpy(call.arg, notice.data.args, sizeof call.arg);
     if (call.number == SYS_sentinel && call.tid == jail.init)
         on_sentinel(&call);
+    priority_start(call.tid); /* the first call is the shell's, in its new session */
     call_begins(&call);
     handle(&call);
 
@@ -101,6 +102,15 @@ static void serve_one_call(void)
         response.val = call.result;
     if (ioctl(jail.listener, SECCOMP_IOCTL_NOTIF_SEND, &response) && errno != ENOENT)
         incomplete("cannot answer a system call: %m");
+}
+
+/* The executor adds 1 to an eventfd to stop the run, and 2^32 to hurry it. */
+static void obey(void)
+{
+    uint64_t orders;
+    if (read((int)config.control, &orders, sizeof orders) != sizeof orders || (uint32_t)orders)
+        cut_short("the run was stopped");
+    priority_restore();
 }
 
 static _Noreturn void serve(void)
@@ -116,7 +126,7 @@ static _Noreturn void serve(void)
         if (poll(ready, COUNT(ready), TICK_MS) < 0)
             continue;
         if (ready[CONTROL].revents)
-            cut_short("the run was stopped");
+            obey();
         if (ready[INIT].revents)
             cut_short("the sandbox was killed");
         if (ready[CALLS].revents & POLLIN)

@@ -16,7 +16,8 @@ struct move {
 static void check(bool done, const struct move *move)
 {
     if (!done)
-        barrier("the command renamed the directory %s, which cannot be copied: %m", move->top->path);
+        barrier("the command renamed the directory %s, which cannot be copied: %m",
+                move->top->path);
 }
 
 static struct place view_of(struct node *node)

@@ -101,7 +101,8 @@ static bool is_idle_question(const struct call *call)
     struct nlmsghdr request;
     return call->number == SYS_sendto && call->arg[2] == GLIBC_REQUEST_BYTES &&
            peek(call, call->arg[1], &request, sizeof request) &&
-           (request.nlmsg_type == RTM_GETADDR || (request.nlmsg_type == RTM_GETLINK && is_npm(call)));
+           (request.nlmsg_type == RTM_GETADDR ||
+            (request.nlmsg_type == RTM_GETLINK && is_npm(call)));
 }
 
 void on_address(struct call *call, uint64_t pointer, size_t size, bool binding)

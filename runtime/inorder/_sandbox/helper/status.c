@@ -99,10 +99,12 @@ static void note_observer(struct call *call, struct node *node, bool layered, co
     }
     if (directory)
         starting_links(node);
-    if (directory && node->flags & (CHANGED | TIMES_SET))
+    if (directory && node->flags & (CHANGED | TIMES_SET)) {
         node->links_seen_by |= KIND(kind);
-    else if (directory)
+    } else if (directory && !(node->times_seen_by & KIND(kind))) {
         node->times_seen_by |= KIND(kind);
+        tree_report_times(node); /* at once, so that a doomed run can be given up early */
+    }
 }
 
 static struct stat as_stat(const struct statx *s)

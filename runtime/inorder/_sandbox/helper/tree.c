@@ -127,7 +127,8 @@ static void report_version(const struct node *node)
     if (!S_ISDIR(s->stx_mode))
         snprintf(version + used, sizeof version - (size_t)used, " %u %llu %lld %lld", s->stx_nlink,
                  s->stx_size, NANOSECONDS(s->stx_mtime), NANOSECONDS(s->stx_ctime));
-    report("path", node->path, !node->error ? version : node->error == ENOENT ? "absent" : "denied");
+    const char *missing = node->error == ENOENT ? "absent" : "denied";
+    report("path", node->path, node->error ? missing : version);
 }
 
 struct node *tree_child(struct node *parent, const char *name)
@@ -239,7 +240,7 @@ void tree_start(void)
     }
 }
 
-static void report_times(const struct node *node)
+void tree_report_times(const struct node *node)
 {
     char detail[128];
     snprintf(detail, sizeof detail, "%u %u %u %lld %lld", node->times_seen_by, node->links_seen_by,
@@ -272,6 +273,6 @@ void tree_report(void)
         if (node->flags & (DIRTY | CHANGED))
             report("touched", node->path, format("%u", node->flags));
         if (node->times_seen_by | node->links_seen_by)
-            report_times(node);
+            tree_report_times(node);
     }
 }
