@@ -263,6 +263,10 @@ class CommandEarly(Early):
         if landed:
             yield tuple(landed)
 
+    def hurry(self) -> None:
+        if self._run is not None:
+            self._run.hurry()
+
     def reads(self) -> Sequence[Read]:
         if self.record is not None:
             return self.record.reads

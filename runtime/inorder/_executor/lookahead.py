@@ -29,6 +29,11 @@ class Lookahead(Listener):
         self._timer: asyncio.TimerHandle | None = None
         self._committed = False
 
+    def issued(self, ticket: Ticket) -> None:
+        for early in self._driver.candidates.values():
+            if early.record is None and early.work.action == ticket._work.action:
+                early.hurry()
+
     def quiet(self) -> None:
         driver, state = self._driver, self._driver.state
         wanting = [entry for entry in state.buffer[1:WINDOW] if self._may_launch(entry)]

@@ -133,6 +133,9 @@ class Early(abc.ABC):
         """Why it is already sure to be rejected. None promises nothing."""
         return None
 
+    def hurry(self) -> None:  # noqa: B027
+        """Its call has come, so it no longer gives way to others."""
+
     def reads(self) -> Sequence[Read]:
         """What it is known to have read so far."""
         return ()
