@@ -33,7 +33,8 @@ WRITES = [
     "echo {v} >> {p}",
     "cat {p} > {q}.copy; exit {v}",
     "sed -i s/1/{v}/ {p}",
-    "cp -r {p} {q}",
+    "cp {p} {q}",
+    "cp -r {p} copy",  # How far a copy into itself gets depends on inode numbers.
     "mv {p} {q}",
     "rm {p}",
     "rm -r {p}",
@@ -231,11 +232,14 @@ class Twins:
                 bash("git ls-files --stage", root / "work") for root in (self._ours, self._twin)
             ]
             assert index[0] == index[1]
-        assert snapshot(self._ours) == snapshot(self._twin)
+        differences = snapshot(self._ours).items() ^ snapshot(self._twin).items()
+        assert not differences, differences
         self.counts["sequences"] += 1
 
     def _reset(self, with_git):
-        self.shell._bridge.call(self.shell._executor._speculation.close)
+        executor = self.shell._executor
+        self.shell._bridge.call(executor._speculation.close)
+        self.shell._bridge.call(executor._driver.reasons.clear)
         ignore = None if with_git else shutil.ignore_patterns(".git")
         for root in (self._ours, self._twin):
             for path in [*(root / "work").iterdir(), *root.iterdir()]:
