@@ -67,7 +67,7 @@ _LUA = _Project(
 )
 _PARSE, _STRINGIFY, _UTILS = "lib/parse.js", "lib/stringify.js", "lib/utils.js"
 _QS = _Project(
-    "make test",
+    "npm test",
     "tape test/parse.js",
     harmless=(
         _Change(_UTILS, "var limit = 1024;", "var limit = 1 << 10;"),

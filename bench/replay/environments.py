@@ -51,6 +51,7 @@ class Environment:
             "PAGER": "cat",
             "PYTHONHASHSEED": "0",  # Otherwise no two runs write the same .pyc files.
             "NODE_PATH": str(modules),
+            "npm_config_update_notifier": "false",
         }
 
     def needs(self) -> list[Path]:

@@ -112,7 +112,8 @@ def test_waste_is_bounded_and_the_allowance_returns_with_time():
     assert launched(policy, draft(A)) == [A]
     policy.discarded(A, cpu_seconds=16)
     assert launched(policy, draft(B), draft(C, p=1), now=99) == [C]
-    assert launched(policy, draft(B), now=101) == [B]
+    assert launched(policy, draft(A, p=0.3), draft(B, p=0.9), now=101) == [B]
+    assert launched(policy, draft(A, p=0.3), now=200) == [A]
     assert launched(scheduler(wasted_cpu=0), draft(A)) == []
 
 

@@ -19,8 +19,8 @@ from inorder_core import Call
 MAX_DRAFTS = 64
 """A plan looks at no more drafts than this."""
 
-_CPU_PRICE = 0.01
-"""The seconds of waiting that a wasted second of CPU is taken to cost."""
+_CPU_PRICE = 0.1
+"""The seconds of waiting that a wasted second of CPU is taken to cost, while it is plentiful."""
 _BURST_SECONDS = 60.0
 """How much unspent allowance of waste can be saved up, in seconds of wall time."""
 _PATIENCE = 8
@@ -221,9 +221,10 @@ class Scheduler:
         trust = min(1.0, (self._delivered + 1) / (self._promised + 1))
         chance = min(1.0, draft.probability) * trust
         unstarted = costs[len(costs) - len(missing) :]
-        price = sum(
-            0.2 * cost.launch + (1 - chance) * cost.early * _CPU_PRICE for cost in unstarted
-        )
+        # As the allowance runs down its price rises, which keeps the rest for the best drafts.
+        left = self._allowance / (self._budget.wasted_cpu * _BURST_SECONDS or 1)
+        rate = _CPU_PRICE / max(left, 0.1)
+        price = sum(0.2 * cost.launch + (1 - chance) * cost.early * rate for cost in unstarted)
         return chance * hidden - price
 
     def _make_way(self, pool: "_Pool", real: Sequence[float]) -> None:
