@@ -355,7 +355,9 @@ def test_kill_aimed_at_a_host_process(lab):
         for command in [f"kill {victim.pid}", f"kill -0 {victim.pid}"]:
             assert "outside the sandbox" in lab.refused(command)
         assert victim.poll() is None
-    assert lab.early("yes > /dev/null & kill %1; wait %1").record.exit_code == 128 + signal.SIGTERM
+    # The child is past its last traced call when the signal comes, which would spoil the trace.
+    child = "mkfifo p; { echo; while :; do :; done; } > p & read -r _ < p"
+    assert lab.early(f"{child}; kill %1; wait %1").record.exit_code == 128 + signal.SIGTERM
 
 
 def test_a_setuid_program(lab):
