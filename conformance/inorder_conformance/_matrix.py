@@ -62,7 +62,8 @@ def show(report: Report, console: Console, *, timelines: bool) -> None:
             note = f" ({finding.note})" if finding.note else ""
             heading = f"{audit.target}: {finding.anomaly}, {finding.verdict}{note}"
             console.print(Text(printable(heading), _CELLS[finding.verdict][1]), soft_wrap=True)
-            brief = printable(f"  {counterexample.summary}")
+            size = f"{counterexample.calls} issued call{'s' * (counterexample.calls != 1)}"
+            brief = printable(f"  shrunk to {size}: {counterexample.summary}")
             full = f"  {finding.explanation}\n{describe(counterexample)}\n"
             console.print(Text(full if timelines else brief), soft_wrap=True)
     if any(audit.findings for audit in report.audits):

@@ -10,13 +10,18 @@ import inorder_core as core
 from inorder_conformance import Adapter, Call, Declaration, Result, Tool
 from inorder_conformance._adapters import embedding
 
-_CAPABILITIES = ("drafts", "chains", "batches", "revisions", "approval", "cancellation", "restart")
+_CAPABILITIES = (
+    *("functions", "drafts", "chains", "batches", "guesses", "revisions"),
+    *("approval", "cancellation", "restart"),
+)
+
+
+def _native(call: Call) -> core.Call:
+    return core.Call(call.tool, call.args)
 
 
 class Reference(Adapter):
-    declaration = Declaration(
-        "inorder_core", importlib.metadata.version("inorder"), ("functions", *_CAPABILITIES)
-    )
+    declaration = Declaration("inorder_core", importlib.metadata.version("inorder"), _CAPABILITIES)
 
     def begin(self) -> None:
         session = self.session
@@ -30,9 +35,12 @@ class Reference(Adapter):
             journal=session.state / "journal",
         )
         self._recovered = self._executor.recovered
+        self._guessed: Sequence[Call] = ()
 
     def draft(self, calls: Sequence[Call]) -> None:
-        self._executor.draft(*(core.Call(call.tool, call.args) for call in calls))
+        if calls[0].guess is not None:  # only an issued call's observation can be predicted
+            self._guessed, calls = calls, calls[:1]
+        self._executor.draft(*map(_native, calls))
 
     def settle(self) -> None:
         self._executor.settle()
@@ -43,7 +51,12 @@ class Reference(Adapter):
             return [embedding.result_of(calls[0], recovered), *self.turn(calls[1:])]
         self._cancelled.clear()
         issue = self._executor.issue
-        tickets = [issue(core.Call(call.tool, call.args), held=call.approval) for call in calls]
+        tickets = [issue(_native(call), held=call.approval) for call in calls]
+        guessed, self._guessed = self._guessed, ()
+        if guessed and calls and _native(guessed[0]) == tickets[0].call:
+            assuming = (tickets[0], guessed[0].guess)
+            self._executor.draft(*map(_native, guessed[1:]), assuming=assuming)
+            self._executor.settle()
         if len(calls) > 1 and calls[0].effect == "read":
             self._executor.settle()  # the calls behind the head run first
         return [self._answer(call, ticket) for call, ticket in zip(calls, tickets, strict=True)]

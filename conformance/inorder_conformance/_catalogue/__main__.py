@@ -2,7 +2,8 @@
 
 import textwrap
 
-from inorder_conformance._catalogue import CATALOGUE, FAMILIES, Anomaly
+from inorder_conformance._catalogue import CATALOGUE, FAMILIES
+from inorder_conformance._catalogue.anomaly import Anomaly
 from inorder_conformance._timeline import schedule
 
 _OPENING = """\
