@@ -68,8 +68,10 @@ def assert_conforms(
 def _target(adapter: type[Adapter] | str | Sequence[str | os.PathLike[str]]) -> Target:
     if isinstance(adapter, Adapter):
         raise ConformError("pass the adapter's class: it is instantiated in a process of its own")
+    if isinstance(adapter, str):
+        return for_command(adapter)
     if not isinstance(adapter, type):
-        return for_command(adapter if isinstance(adapter, str) else [*map(os.fspath, adapter)])
+        return for_command([os.fspath(word) for word in adapter])
     if "<locals>" in adapter.__qualname__ or adapter.__module__ == "__main__":
         raise ConformError(
             f"another process cannot import {adapter.__name__}: "

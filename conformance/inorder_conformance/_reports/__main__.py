@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(printable(f"error: {error}"), file=sys.stderr)
         return 2
     if not pages:
-        print(markdown.compact(report), end="")
+        sys.stdout.buffer.write(markdown.compact(report).encode())  # UTF-8 in any locale
     return 0
 
 

@@ -95,7 +95,8 @@ def _finding(plain: Mapping[str, Any]) -> Finding:
     if (example := plain["counterexample"]) is not None:
         timeline = tuple(Moment(**_fields(Moment, moment)) for moment in example["timeline"])
         example = Counterexample(**_fields(Counterexample, example, timeline=timeline))
-    verdict, counts = Verdict(plain["verdict"]), Counts(**_fields(Counts, plain["counts"]))
+    counts = Counts(*(int(plain["counts"][name]) for name in attrs.fields_dict(Counts)))
+    verdict = Verdict(plain["verdict"])
     return Finding(
         **_fields(Finding, plain, verdict=verdict, counts=counts, counterexample=example)
     )

@@ -70,7 +70,7 @@ class Environment:
         base, uv = find_python(self.oldest, self.name), find_uv()
         folder, started = self.folder, time.monotonic()
         python = folder / "bin" / "python"
-        wanted = ["--no-deps", "--requirement", self.pins]
+        wanted = ["--no-deps", "--requirement", os.fspath(self.pins)]
         steps: list[Sequence[str | Path]]
         if uv is not None:
             steps = [
