@@ -6,7 +6,6 @@ does the same within the first half alone, and is the only mode to use while cha
 """
 
 import argparse
-import copy
 import json
 import re
 import zlib
@@ -16,8 +15,6 @@ from pathlib import Path
 
 import attrs
 
-from inorder._drafting.history import HistoryDrafter
-from inorder._drafting.interface import Step
 from inorder._macros.library import Thresholds
 from inorder._macros.mining import NextCall, mine, replay
 from inorder._macros.moves import Done, Episode, Move, call_key, latest_calls, read_episodes
@@ -123,27 +120,6 @@ def score(subject: Subject, episode: Episode) -> dict[str, Counter[str]]:
     return tallies
 
 
-def history_drafter(taught: Sequence[Episode]) -> NextCall:
-    """The executor's default drafter, asked for one call at a time. It never sees the user."""
-
-    def observe(drafter: HistoryDrafter, moves: Sequence[Move]) -> None:
-        for move in moves:
-            if isinstance(move, Done):
-                drafter.observe(Step(move.call, move.output))
-
-    trained = HistoryDrafter()
-    for episode in taught:
-        observe(trained, episode.moves)
-        trained.end_task()
-
-    def next_call(moves: Sequence[Move]) -> Call | None:
-        drafter = copy.deepcopy(trained)
-        observe(drafter, moves)
-        return next((draft.calls[0] for draft in drafter.draft()), None)
-
-    return next_call
-
-
 def read_folder(folder: Path) -> dict[str, list[Episode]]:
     files = sorted(folder.rglob("*.json")) if folder.is_dir() else [folder]
     return {path.stem: read_episodes([path]) for path in files}
@@ -176,26 +152,27 @@ def show(title: str, tallies: dict[str, Counter[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path, help="of recordings, a domain to a file")
+    parser.add_argument("folders", nargs="*", type=Path, help="of recordings, a domain to a file")
     parser.add_argument("--develop", action="store_true")
-    parser.add_argument("--drafter", choices=["rules", "history"], default="rules")
     parser.add_argument("--tau", type=float, default=Thresholds().tau)
     parser.add_argument("--reads", default=READS, help="matches the tools that may run early")
     options = parser.parse_args()
+    if not options.folders:
+        print("bench.macros needs recordings: python -m bench.macros FOLDER")
+        return
     total: dict[str, Counter[str]] = defaultdict(Counter)
     for name, episodes in (item for f in options.folders for item in read_folder(f).items()):
         tallies: dict[str, Counter[str]] = defaultdict(Counter)
         for mining, scoring in splits(episodes, options.develop):
-            given = ("history", history_drafter(mining)) if options.drafter == "history" else None
-            library = mine(mining, Thresholds(tau=options.tau), given).library
-            drafter = given[1] if given else RuleDrafter(library.rules)
+            library = mine(mining, Thresholds(tau=options.tau)).library
+            drafter = RuleDrafter(library.rules)
             subject = Subject(library.macros, drafter, re.compile(options.reads).match)
             for episode in scoring:
                 for guard, tally in score(subject, episode).items():
                     tallies[guard].update(tally)
                     total[guard].update(tally)
         show(name, tallies)
-    show(f"All, with the {options.drafter} drafter", total)
+    show("All, with each library's rules as the drafter", total)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ from inorder import (
 )
 from inorder._agent.costs import strong_cost
 from inorder._agent.messages import Message, asking
+from inorder._agent.models import Model
 from inorder._macros.moves import Done, Episode
 
 RATES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1.0)
@@ -138,20 +139,38 @@ async def live(base_url: str, strong: str, weak: str, length: int) -> None:
         """Refund an order."""
         return f"refunded {order}"
 
+    async def constrained(messages: list[Message], tools: list[Any]) -> Message:
+        """A model whose chat template has no tools can still be made to write a call."""
+        order = {"enum": ["A1", "A2"]}
+        members = {"tool": {"enum": ["get_order", "refund"]}, "order": order}
+        schema: Any = {"type": "object", "properties": members, "required": list(members)}
+        story = "\n".join(str(m["content"]) for m in messages if m["content"])
+        reply = await client.chat.completions.create(
+            model=weak,
+            messages=[{"role": "user", "content": f"{story}\nName the next tool and order."}],
+            response_format={"type": "json_schema", "json_schema": {"name": "c", "schema": schema}},
+            temperature=0,
+            max_tokens=60,
+        )
+        written = json.loads(reply.choices[0].message.content or "")
+        call = Call(written["tool"], {"order": written["order"]})
+        return asking(call) | {"usage": reply.model_dump()["usage"]}
+
     store = MemoryStore({"A1": "delivered", "A2": "lost"})
     async with (
         openai.AsyncOpenAI(base_url=base_url, api_key="none") as client,
         Executor(tools=[Tool(get_order, Effect.READ), refund], store=store) as executor,
     ):
-        agent, drafter = (
-            Endpoint(client, m, temperature=0, max_tokens=200) for m in (strong, weak)
-        )
-        transcript = await Agent(executor, agent, mode=ReviewedChunks(drafter, length=length)).run(
-            "Look up the order A2, and refund it if it is lost.", max_turns=4
-        )
-    for chooser, result in transcript.calls:
-        print(f"{chooser} chose {result.call}: {result.value!r}")
-    print(f"final message: {transcript.text!r}\n{transcript}")
+        model, plain = (Endpoint(client, m, temperature=0, max_tokens=200) for m in (strong, weak))
+        drafters: dict[str, Model] = {"as it is": plain, "made to write calls": constrained}
+        for title, drafter in drafters.items():
+            mode = ReviewedChunks(drafter, length=length, review_reads=True)
+            task = "Look up the order A2, and refund it if it is lost."
+            transcript = await Agent(executor, model, mode=mode).run(task, max_turns=2)
+            print(f"\nThe weak model {title}")
+            for chooser, result in transcript.calls:
+                print(f"{chooser} chose {result.call}: {result.value!r}")
+            print(f"final message: {transcript.text!r}\n{transcript}")
 
 
 def main() -> None:
@@ -163,7 +182,7 @@ def main() -> None:
     parser.add_argument("--live", nargs=3, metavar=("BASE_URL", "STRONG", "WEAK"))
     options = parser.parse_args()
     if not (options.folders or options.live):
-        parser.error("give a folder of recordings, or --live")
+        print("bench.reviews needs recordings: python -m bench.reviews FOLDER")
     for folder in options.folders:
         episodes = [episode for each in read_folder(folder).values() for episode in each]
         print(f"\n{folder.name}: ", end="")

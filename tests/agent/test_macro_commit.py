@@ -7,7 +7,7 @@ from inorder import Agent, Effect, MacroCommit, Tool
 from inorder._agent.macro_commit import Chain
 from inorder_core._log.reader import read_log
 from inorder_core._log.replay import replay
-from tests.agent.support import PATIENCE, Shop, chosen, chunks, outputs, says, script, sync
+from tests.agent.support import PATIENCE, Shop, chosen, chunks, outputs, says, script, sync, until
 
 USER = ("get_user", {"id": "ann_1"})
 ALONE = [("agent", "get_user", "ann_1")]
@@ -191,6 +191,27 @@ async def test_a_hung_or_failing_drafter_costs_only_the_macro(library, hangs):
         mode = MacroCommit(library(), drafter=weak, wait=0.01)
         transcript = await Agent(executor, script(says(USER), "done"), mode=mode).run("go")
     assert chosen(transcript) == ALONE
+
+
+@sync
+async def test_a_turn_from_run_ahead_can_anchor_a_macro(library):
+    asked = []
+
+    async def warm_up():
+        await until(lambda: "warm" in asked)
+        return "warm"
+
+    async def model(messages, tools):
+        asked.extend(outputs(messages)[-1:])
+        return [says(("warm_up", {})), says(USER), "done"][min(2, len(outputs(messages)))]
+
+    path = library()
+    path.write_text(path.read_text().replace("(user)", "warm_up"))
+    async with Shop().executor(tools=[warm_up]) as executor:
+        mode = MacroCommit(path, wait=PATIENCE)
+        agent = Agent(executor, model, mode=mode, run_ahead=1, predict=lambda _: [("warm", 1)])
+        transcript = await agent.run("I am ann_1.")
+    assert (chosen(transcript)[1:], transcript.counts["branches_kept"]) == (WHOLE, 1)
 
 
 def test_a_library_needs_the_drafter_that_it_was_labelled_against(library):

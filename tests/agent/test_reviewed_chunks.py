@@ -273,3 +273,19 @@ async def test_the_loop_costs_what_the_model_predicts():
             steps += len(transcript.calls)
     assert strong_cost(p, n, repair=1) == pytest.approx(0.3 / 0.657 + 0.3)
     assert calls / steps == pytest.approx(strong_cost(p, n, repair=1), rel=0.1)
+
+
+@pytest.mark.parametrize(("text", "made"), [("old", True), ("newer", False)])
+@sync
+async def test_a_command_that_only_reads_is_drafted_on_and_checked(tmp_path, text, made):
+    (tmp_path / "notes").write_text("old")
+    commands = [("bash", {"command": command}) for command in ("cat notes", "echo hi > made")]
+
+    def review(messages):
+        assert shown(messages)["draft"][0]["result"] == "[exit code 0]\nold"
+        (tmp_path / "notes").write_text(text)
+        return verdict(2)
+
+    transcript, _, _ = await play([says(*commands)], [review, "done"], workspace=tmp_path)
+    assert outputs(transcript.messages)[0] == f"[exit code 0]\n{text}"
+    assert (tmp_path / "made").exists() is made

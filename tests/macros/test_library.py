@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,13 @@ def test_a_version_1_library_still_drafts_and_matches():
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_library_saved_on_windows_is_the_same(tmp_path, encoding):
     (tmp_path / "m.json").write_bytes(f"\n{TEXT}\n".replace("\n", "\r\n").encode(encoding))
+    assert dumps(load(tmp_path / "m.json")) == TEXT
+
+
+def test_a_library_that_another_program_rewrote_is_the_same(tmp_path):
+    document = json.loads(TEXT, object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+    document["macros"][0]["right"] = document["rules"][0]["chances"] = 4.0
+    (tmp_path / "m.json").write_text(json.dumps(document))
     assert dumps(load(tmp_path / "m.json")) == TEXT
 
 

@@ -52,6 +52,8 @@ def command(
             libraries.save(mined.library, output)
     except (ValueError, OSError) as error:
         _fail(str(error))
+    except RecursionError:
+        _fail("the arguments of a recorded call are nested too deeply")
     macros = mined.library.macros
     successful = [episode for episode in episodes if episode.successful]
     _say(

@@ -210,7 +210,7 @@ def _load_macro(entry: Any) -> Macro:
         )
 
     steps = patterns([entry["anchor"], *entry["then"]])
-    return Macro(patterns(entry["history"]), steps, entry["right"], entry["chances"])
+    return Macro(patterns(entry["history"]), steps, int(entry["right"]), int(entry["chances"]))
 
 
 def _load_rule(entry: Any) -> Rule:
@@ -220,5 +220,7 @@ def _load_rule(entry: Any) -> Rule:
         return Word(of["word"]) if "word" in of else Field(of["tool"], of["field"])
 
     call = entry["call"]
-    recipe = Recipe(call["tool"], tuple((n, source(of)) for n, of in call["arguments"].items()))
-    return Rule(tuple(entry["after"]), recipe, entry["right"], entry["chances"])
+    recipe = Recipe(
+        call["tool"], tuple((n, source(of)) for n, of in sorted(call["arguments"].items()))
+    )
+    return Rule(tuple(entry["after"]), recipe, int(entry["right"]), int(entry["chances"]))

@@ -158,14 +158,15 @@ class Lessons:
                         self._chances[context, recipe][task] += 1
                         if actual is not None and call_key(call) == actual.key:
                             self._right[context, recipe][task] += 1
+        self._totals = {k: (c.total(), self._chances[k].total()) for k, c in self._right.items()}
 
-    def rules(self, without: str | None = None) -> tuple[Rule, ...]:
+    def rules(self, without: str = "") -> tuple[Rule, ...]:
         """The rules that were right in several tasks, not counting the one named."""
         rules = []
-        for key, right in self._right.items():
-            if len(right) - (without in right) >= _LEAST_TASKS:
-                counts = (c.total() - c[without or ""] for c in (right, self._chances[key]))
-                rules.append(Rule(*key, *counts))
+        for key, (right, chances) in self._totals.items():
+            own_right, own_chances = self._right[key][without], self._chances[key][without]
+            if len(self._right[key]) - (own_right > 0) >= _LEAST_TASKS:
+                rules.append(Rule(*key, right - own_right, chances - own_chances))
         return tuple(rules)
 
 
