@@ -103,8 +103,8 @@ def build(recipe: Recipe, cache: Path) -> Environment:
     _run(["bash", "-ec", recipe.setup], environment.tree, variables)
     commit = "git -c user.name=bench -c user.email=bench@localhost commit -qm base"
     script = f"git init -q; git config gc.auto 0; git add -A; {commit}; git gc -q; {recipe.warm}"
-    jailed = jail.command(environment.tree, home / "scratch", environment.needs())
-    _run([*jailed, "bash", "-ec", script], home, environment.variables())
+    with jail.around(environment.tree, environment.needs()) as jailed:
+        _run([*jailed, "bash", "-ec", script], home, environment.variables())
     (home / "ready").touch()
     return environment
 

@@ -5,6 +5,7 @@ the home are fresh, and the only network is a loopback of its own. Nothing else 
 there. This file is also the program that sets that up, and needs only the standard library.
 """
 
+import contextlib
 import ctypes
 import fcntl
 import json
@@ -12,7 +13,8 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 WORKSPACE = "/testbed"
@@ -27,11 +29,25 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def command(tree: Path, scratch: Path, visible: Iterable[Path]) -> list[str]:
-    """The start of a command line that runs the rest of it in the jail."""
-    for name in ("root", "tmp", "home"):
-        (scratch / name).mkdir(parents=True, exist_ok=True)
-    plan = json.dumps([str(tree), str(scratch), sorted({str(path) for path in visible})])
+@contextlib.contextmanager
+def around(tree: Path, visible: Iterable[Path]) -> Iterator[list[str]]:
+    """Yield the start of a command line that runs the rest of it in a jail that holds the tree.
+
+    The tree is moved in, not mounted, so that it shares a mount with /tmp as it does in an image.
+    """
+    with tempfile.TemporaryDirectory(prefix="jail-", dir=tree.parent) as root:
+        os.chmod(root, 0o755)
+        for name in ("/tmp", HOME):
+            os.makedirs(root + name)
+        tree.rename(root + WORKSPACE)
+        try:
+            yield _command(root, visible)
+        finally:
+            os.rename(root + WORKSPACE, tree)
+
+
+def _command(root: str, visible: Iterable[Path]) -> list[str]:
+    plan = json.dumps([root, sorted({str(path) for path in visible})])
     namespaces = ["--map-root-user", "--mount", "--pid", "--net", "--ipc", "--fork", "--kill-child"]
     return ["unshare", *namespaces, sys.executable, "-I", "-S", __file__, plan]
 
@@ -64,15 +80,8 @@ def _seal(target: str) -> None:
     _check(_libc.syscall(_SYS_MOUNT_SETATTR, *arguments), f"sealing {target}")
 
 
-def _enter(tree: str, scratch: str, visible: list[str]) -> None:
-    root = f"{scratch}/root"
+def _enter(root: str, visible: list[str]) -> None:
     _mount(root, root)
-    for source, target in (
-        (tree, WORKSPACE),
-        (f"{scratch}/tmp", "/tmp"),
-        (f"{scratch}/home", HOME),
-    ):
-        _mount(source, root + target)
     shown: list[str] = []
     for path in (*_SYSTEM, *visible):
         if path in _SYSTEM and os.path.islink(path):

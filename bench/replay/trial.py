@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -50,13 +49,13 @@ def _replay(
     changes: Changes = {}
     with (
         working_copy(environment.tree, tree, changes),
-        tempfile.TemporaryDirectory(prefix="run-", dir=tree.parent) as scratch,
+        jail.around(tree, visible) as jailed,
     ):
         # The copy has inodes of its own. Without this, the first `git diff` would read every file.
         refresh = ["bash", "-c", 'git status >/dev/null 2>&1; exec "$@"', "-"]
         worker = [sys.executable, "-P", "-m", "bench.replay.worker"]
         done = subprocess.run(
-            [*jail.command(tree, Path(scratch), visible), *refresh, *worker],
+            [*jailed, *refresh, *worker],
             input=json.dumps(job),
             env=environment.variables() | {"PYTHONPATH": os.pathsep.join(map(str, code))},
             stdout=subprocess.PIPE,

@@ -31,14 +31,14 @@ def test_the_jail_shows_only_what_it_is_given(tmp_path):
     tree, shown, hidden = (tmp_path / name for name in ("tree", "shown", "hidden"))
     for folder in (tree, shown, hidden):
         folder.mkdir()
-    with socket.create_server(("127.0.0.1", 0)) as server:
+    with socket.create_server(("127.0.0.1", 0)) as server, jail.around(tree, [shown]) as jailed:
         script = f"""
             touch made; echo $PWD $$
             test -d {shown} && echo shown; test -d {hidden} && echo hidden
             mount -o remount,rw,bind {shown}; touch {shown}/x && echo wrote
             : < /dev/tcp/127.0.0.1/{server.getsockname()[1]} && echo connected
         """
-        argv = [*jail.command(tree, tmp_path / "scratch", [shown]), "bash", "-c", script]
+        argv = [*jailed, "bash", "-c", script]
         done = subprocess.run(argv, capture_output=True, text=True)
     assert done.stdout.split() == ["/testbed", "2", "shown"], done.stderr
     assert (tree / "made").exists()

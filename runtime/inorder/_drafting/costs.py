@@ -1,5 +1,8 @@
 """What calls have been seen to cost, and which of them were no use when run early."""
 
+import statistics
+from collections import deque
+
 import attrs
 
 from inorder._drafting.memory import Average, Recent
@@ -35,7 +38,8 @@ class Costs:
     def __init__(self) -> None:
         self._calls: Recent[str, _Seen] = Recent(1024)
         self._shapes: Recent[str, _Seen] = Recent(256)
-        self._slowdown = Average(1.15, samples=2)
+        self._slowdowns = deque([1.15] * 4, maxlen=15)
+        self._slowdown = 1.15
         self._answers = 0
 
     def ran(self, call: Call, seconds: float) -> None:
@@ -52,8 +56,9 @@ class Costs:
     def ran_early(self, call: Call, seconds: float) -> None:
         own, alike = self._touch(call)
         if command_of(call) is not None and own.real.value > 0.1:
-            # An edit can change a duration far more than tracing does.
-            self._slowdown.add(min(1.5, max(1.0, seconds / own.real.value)))
+            # A median, because an edit can change a duration far more than tracing does.
+            self._slowdowns.append(seconds / own.real.value)
+            self._slowdown = min(1.5, max(1.0, statistics.median(self._slowdowns)))
         own.early.add(seconds)
         alike.early.add(seconds)
 
@@ -71,7 +76,7 @@ class Costs:
     def of(self, call: Call, hint: float | None = None) -> Cost:
         own, alike = self._look(call)
         traced = command_of(call) is not None
-        slowdown, launch = (self._slowdown.value, 0.01) if traced else (1.0, 0.0005)
+        slowdown, launch = (self._slowdown, 0.01) if traced else (1.0, 0.0005)
         if own.real.samples:
             real = own.real.value
         elif own.early.samples:

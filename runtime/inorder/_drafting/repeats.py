@@ -119,7 +119,7 @@ class Repeats:
             return Guess(past.call, key, situation, 0.04, past.seconds)
         prior = _BY_RECENCY[rank]
         concerned = related or past.changes < self._project_changed_at
-        odds = prior / (1 - prior) * (2 if past.failed else 1) * (1.5 if past.runs > 1 else 1)
+        odds = prior / (1 - prior) * (2 if past.failed else 1) * 1.5 ** min(past.runs - 1, 4)
         odds *= 2.5 if related else 1 if concerned else 0.15
         situation = ("repeat", rank, past.failed, past.runs > 1, related, concerned)
         return Guess(past.call, key, situation, odds / (1 + odds), past.seconds)
