@@ -108,6 +108,24 @@ def test_an_empty_run_is_accepted_and_an_illegal_first_event_is_not(tmp_path):
     assert (illegal.line, illegal.why) == (2, "Core.tla does not allow the event here")
 
 
+def test_a_large_record_gives_tlc_no_long_line(tmp_path, monkeypatch):
+    names = tuple(map(str, range(500)))
+    with contextlib.closing(Controller(tmp_path / "log.jsonl")) as controller:
+        controller.send(ev.Draft(1, BUILD))
+        controller.send(ev.Finish(1, Record("built", tuple(Read(n, n) for n in names), names)))
+    lines = []
+
+    def run(*_, modules, **__):
+        lines.extend(modules["TraceLog"].splitlines())
+        raise InterruptedError
+
+    monkeypatch.setattr(trace, "run", run)
+    with pytest.raises(InterruptedError):
+        trace.validate([list(read_log(tmp_path / "log.jsonl"))])
+    assert len(lines) > 1000
+    assert max(map(len, lines)) < 500
+
+
 @st.composite
 def timings(draw):
     leases = draw(st.lists(st.sampled_from([0, 1, 7, -7, SECOND, 120 * SECOND]), min_size=1))

@@ -71,6 +71,8 @@ def validate(logs: Sequence[Sequence[Item]]) -> list[Breach | None]:
 def _verdicts(runs: list[_Run]) -> list[tuple[int, str]]:
     # TLC evaluates what stands in for a constant at every use, but a definition behind it once.
     definition = "Logged == <<\n" + ",\n".join(map(_literal, runs)) + ">>\nTheRuns == Logged"
+    # TLC's time to read a line grows with the square of its length, and a record can be huge.
+    definition = definition.replace(", [", ",\n[").replace(', "', ',\n"')
     if len(definition) > MAX_CHARACTERS:
         raise _too_long(f"{MAX_CHARACTERS:,} characters of TLA+")
     module = f"---- MODULE TraceLog ----\nEXTENDS TraceCore\n{definition}\n===="
