@@ -25,6 +25,10 @@ _NAME = {"type": "string", "pattern": f"^{_WORD}$(?!\n)"}
 _PATH = {"type": "string", "pattern": f"^({re.escape(OUTSIDE)})?{_WORD}(/{_WORD})?$(?!\n)"}
 _TEXT = {"type": "string", "pattern": "^(?!\\.\\.?$)(?!-)[A-Za-z0-9_.-]{0,1000}$(?!\n)"}
 _IDENTIFIER = {"type": "string", "pattern": "^STORY_[A-Z]+$(?!\n)"}
+_PLAIN_WORDS = (
+    "names and texts are made of ASCII letters, digits, '_', '.' and '-', a path has at most two"
+    " names and no '..', and a variable is STORY_ and capitals"
+)
 _SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": 60}
 
 
@@ -123,8 +127,13 @@ def _plain(value: Any) -> Any:
 
 
 def decode(story: Mapping[str, Any]) -> s.Story:
-    files = {path: Entry(**entry) for path, entry in story["files"].items()}
+    files = {path: _entry(entry) for path, entry in story["files"].items()}
     return s.Story(files, tuple(map(_step, story["steps"])), story["form"])
+
+
+def _entry(plain: Mapping[str, Any]) -> Entry:
+    """JSON Schema takes 420.0 for an integer, and a system call does not."""
+    return Entry(plain["kind"], plain["text"], int(plain["mode"]), int(plain["mtime"]))
 
 
 def _step(plain: Mapping[str, Any]) -> Any:
@@ -136,7 +145,9 @@ def _step(plain: Mapping[str, Any]) -> Any:
     if "during" in fields:
         fields["during"] = tuple(map(_step, fields["during"]))
     if fields.get("entry"):
-        fields["entry"] = Entry(**fields["entry"])
+        fields["entry"] = _entry(fields["entry"])
+    if "accept" in fields:
+        fields["accept"] = int(fields["accept"])
     return _STEPS[fields.pop("step")](**fields)
 
 
@@ -163,6 +174,8 @@ def load(path: Path) -> Saved:
         raise ConformError(f"cannot read {path}: {error.strerror}") from None
     except RecursionError:
         raise ConformError(f"{path} is nested too deeply to be a counterexample") from None
+    except json.JSONDecodeError as error:
+        raise ConformError(f"{path} cannot be replayed: it is not JSON. {error}") from None
     except ValueError as error:
         raise ConformError(f"{path} cannot be replayed: {error}") from None
 
@@ -175,7 +188,10 @@ def _checked(saved: Any) -> Saved:
         raise ValueError(f"it has version {version!r:.20}, and this release reads {VERSION}")
     errors = jsonschema.Draft202012Validator(_schema()).iter_errors(saved.get("story"))
     if (wrong := jsonschema.exceptions.best_match(errors)) is not None:
-        raise ValueError(f"in its story, at {wrong.json_path}: {wrong.message[:200]}")
+        problem = wrong.message[:200]
+        if wrong.validator == "pattern":
+            problem = f"{wrong.instance!r:.60} is not allowed: {_PLAIN_WORDS}"
+        raise ValueError(f"in its story, at {wrong.json_path}: {problem}")
     story = decode(saved["story"])
     folders = {"", *(path for path, entry in story.files.items() if entry.kind == "dir")}
     if orphan := next((p for p in story.files if p.rpartition("/")[0] not in folders), None):

@@ -29,6 +29,10 @@ def test_it_opens_as_windows_saves_it(tmp_path, encoding):
     assert load(tmp_path, TEXT.replace("\n", "\r\n").encode(encoding)) == _saved.load(FROZEN)
 
 
+def test_a_whole_number_may_have_a_point(tmp_path):
+    assert repr(load(tmp_path, TEXT.replace("420", "420.0"))) == repr(_saved.load(FROZEN))
+
+
 @pytest.mark.parametrize("form", ["functions", "commands"])
 def test_a_generated_story_survives_saving(tmp_path, form):
     story = free_form(SeededDice("0"), form, set(ByValue.declaration.capabilities), set(), 60)
@@ -43,11 +47,11 @@ def test_a_generated_story_survives_saving(tmp_path, form):
         ('"tool": "read"', '"tool": "format"', "'format' is not one of"),
         ('"step": "release"', '"step": "dance"', r"during\[1\]"),
         ('{"path": "a"}', "{}", "'path' is a required property"),
-        ('{"path": "a"}', '{"path": "../a"}', "does not match"),
-        ('{"path": "a"}', '{"path": "/a"}', "does not match"),
-        ('{"path": "a"}', '{"path": "a/.."}', "does not match"),
-        ('{"path": "a"}', '{"path": "a; true"}', "does not match"),
-        ('"file", "text": "old"', '"link", "text": ".."', "does not match"),
+        ('{"path": "a"}', '{"path": "../a"}', "is not allowed"),
+        ('{"path": "a"}', '{"path": "/a"}', "is not allowed"),
+        ('{"path": "a"}', '{"path": "a/.."}', "is not allowed"),
+        ('{"path": "a"}', '{"path": "a; true"}', "is not allowed"),
+        ('"file", "text": "old"', '"link", "text": ".."', "is not allowed"),
         ('"files": {"a"', '"files": {"d/a"', "d/a has no directory"),
         ('"hold": ["start", "end"]', '"cwd": "a"', "a story of functions cannot hold"),
         ('"story": {', '"story": {{', "line 6"),
