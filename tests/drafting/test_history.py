@@ -49,7 +49,7 @@ def test_a_slow_command_is_offered_after_an_edit_and_for_some_steps_more():
         write("a.c"),
         ran("git stash"),
         ran("pip install six"),
-        ran("./fix", wrote=("file:/w/a.c",)),
+        ran("./fix a.c", wrote=("file:/w/a.c",)),
         tool("Edit", file_path="/w/a.c"),
         tool("store", wrote=("a.c",)),
     ],
@@ -59,7 +59,7 @@ def test_every_kind_of_edit_brings_the_repeat_back(change):
 
 
 def test_build_products_and_logs_are_no_edits():
-    products = ("file:/w/a.o", "file:/w/__pycache__/a.cpython-311.pyc")
+    products = ("file:/w/a.o", "file:/w/__pycache__/a.cpython-311.pyc", "file:/tmp/t0/case.py")
     assert targets(ran("make"), ran("cc x", wrote=products), ran("lint | tee log.txt")) == []
 
 
@@ -125,6 +125,21 @@ def test_a_test_that_followed_a_build_is_chained_on_it():
     chains = [draft.calls for draft in after(edit("a.c"), ran("make"), ran("./check"), edit("a.c"))]
     assert (bash("make"), bash("./check")) in chains
     assert (bash("./check"),) not in chains
+
+
+def test_a_link_that_has_been_made_leaves_the_chain():
+    quick, whole = ran("pytest tests/test_a.py"), ran("pytest")
+    drafts = after(quick, whole, edit("src/a.py"), quick)
+    assert [draft.calls for draft in drafts] == [(whole.call,)]
+
+
+def test_a_routine_is_trusted_and_a_note_does_not_break_it():
+    note = ran("echo done >> NEWS.md", seconds=0)
+    routine = [edit("a.c"), ran("make"), note, ran("./check")]
+    chain = next(d for d in after(*routine * 3, edit("a.c"), note) if len(d.calls) == 2)
+    assert chain.calls == (bash("make"), bash("./check"))
+    assert chain.probability > 0.6
+    assert targets(ran("make"), note) == []
 
 
 def test_arguments_flow_from_results_and_walk_their_lists():

@@ -124,7 +124,7 @@ def test_a_call_that_meets_barriers_is_tried_ever_more_rarely():
             tries.append(step)
             policy.finished(A, 1, usable=False)
         policy.ran(A, 1, now=0)
-    assert tries == [0, 4, 12, 28, 60]
+    assert tries == [0, 1, 5, 13, 29, 61]
 
 
 def test_a_call_that_keeps_being_rejected_rests():

@@ -15,6 +15,7 @@ _MAX_FILES = 16
 _SOURCE = re.compile(
     r"\.(py|pyi|pyx|[cm]?[jt]sx?|[ch](pp|c)?|rs|go|java|kt|rb|php|pl|lua|sh|cs|swift|sql|toml)$"
 )
+_PROSE = (".md", ".rst", ".adoc")
 _EDITING_TOOL = re.compile(r"write|edit|creat|insert|replace|patch", re.IGNORECASE)
 _AMENDING_TOOL = re.compile(r"edit|insert|replace|patch|append", re.IGNORECASE)
 _PATH_ARGUMENTS = ("file_path", "path", "notebook_path", "filename", "file", "target_file")
@@ -39,6 +40,12 @@ class Event:
     @property
     def changes(self) -> bool:
         return self.edits or bool(self.written)
+
+    @property
+    def changes_code(self) -> bool:
+        """A note or a changelog is rarely a reason to run anything, or to stop expecting it."""
+        prose = bool(self.written) and all(path.endswith(_PROSE) for path in self.written)
+        return self.changes and not prose
 
 
 def read_step(step: Step) -> Event:

@@ -5,7 +5,7 @@ import re
 
 import attrs
 
-from inorder._drafting.commands import looks_like_file
+from inorder._drafting.commands import Command, looks_like_file
 from inorder._drafting.event import Event
 from inorder._drafting.memory import Recent
 
@@ -49,6 +49,8 @@ class Files:
 
     def observe(self, event: Event) -> Event:
         """Learn the files in a step. Return it with any edit that a patching script made."""
+        if event.command is not None and event.step.wrote:
+            event = self._without_by_products(event, event.command)
         self.new = [path for path in event.whole if stem_of(path) not in self._by_stem]
         words = event.command.words if event.command else ()
         texts = (word.text.partition("::")[0] for word in words)
@@ -88,6 +90,18 @@ class Files:
     def test_of(self, path: str) -> str | None:
         test = self._tests.get(subject_of(path))
         return None if test is None else self.relative(test)
+
+    def _without_by_products(self, event: Event, command: Command) -> Event:
+        """Tests write source files too. Only a write to a file that the agent knows is an edit."""
+        named = [*command.written, *(word.text for word in command.words)]
+        written = tuple(
+            path
+            for path in event.written
+            for known in [[*named, self._by_stem.get(stem_of(path), "")]]
+            if any(name and f"/{path}".endswith(f"/{posixpath.normpath(name)}") for name in known)
+        )
+        whole = tuple(path for path in event.whole if path in written)
+        return attrs.evolve(event, written=written, whole=whole)
 
     def _rewritten_by(self, event: Event) -> str | None:
         texts = (value for value in event.step.call.args.values() if isinstance(value, str))

@@ -53,7 +53,7 @@ class HistoryDrafter:
     def observe(self, step: Step) -> None:
         """Learn from an answered call."""
         event = self._files.observe(read_step(step))
-        self._odds.score(event.key, changed=event.changes)
+        self._odds.score(event.key, changed=event.changes_code)
         self._repeats.observe(event, self._files)
         self._runners.observe(event, self._files)
         self._flows.observe(event)
@@ -74,12 +74,13 @@ class HistoryDrafter:
 
     def _guess(self) -> None:
         self._offers = {}
-        for source in (self._repeats, self._runners, self._flows):
-            for guess in source.guesses():
-                offer = _Offer(guess, *self._odds.offer(guess))
-                rival = self._offers.get(guess.key)
-                if offer.probability > (rival.probability if rival else _LEAST_PROBABILITY):
-                    self._offers[guess.key] = offer
+        derived = (*self._runners.guesses(), *self._flows.guesses())
+        unmade = (guess for guess in derived if not self._repeats.is_fresh(guess.key))
+        for guess in (*self._repeats.guesses(), *unmade):
+            offer = _Offer(guess, *self._odds.offer(guess))
+            rival = self._offers.get(guess.key)
+            if offer.probability > (rival.probability if rival else _LEAST_PROBABILITY):
+                self._offers[guess.key] = offer
 
     def _chain(self, target: _Offer) -> Draft:
         """A test that has followed a build must run on that build's writes."""

@@ -27,6 +27,10 @@ class _Past:
     seconds: float | None = None
     changes: int = 0
     """How many changes had been made when it last ran."""
+    prose_changed: bool = False
+    round: int = -2
+    streak: int = 0
+    """In how many rounds in a row it has run."""
     prompted_by: Recent[str, None] = attrs.Factory(lambda: Recent(8))
     """Files after whose edits it ran."""
     follows: str | None = None
@@ -43,6 +47,8 @@ class Repeats:
         self._changes = 0
         self._project_changed_at = 0
         """The latest change that was more than scratch work."""
+        self._round = 0
+        """A round is some edits and the runs that follow them."""
         self._edited: list[str] = []
         self._previous: str | None = None
 
@@ -59,8 +65,12 @@ class Repeats:
         self._edited, self._previous = [], None
 
     def observe(self, event: Event, files: Files) -> None:
-        if event.changes:
+        if event.changes and not event.changes_code:
+            for past in self._past.values():
+                past.prose_changed = True
+        elif event.changes:
             fresh = self._previous is not None
+            self._round += fresh
             self._edited = [*event.written, *([] if fresh else self._edited)][:8]
             self._changes += 1
             self._previous = None
@@ -88,8 +98,13 @@ class Repeats:
                 yield Guess(call, key, ("habit", min(tasks, 3)), prior=0.08 * min(tasks, 3))
 
     def follows(self, key: str) -> str | None:
-        past = self._past.get(key)
-        return None if past is None else past.follows
+        """The call that this one came after last time, if that is still to be made again."""
+        before = self._past[key].follows if key in self._past else None
+        return None if before is None or self.is_fresh(before) else before
+
+    def is_fresh(self, key: str) -> bool:
+        """Whether the call has been made since the last change."""
+        return key in self._past and self._past[key].changes == self._changes
 
     def _is_scratch_work(self, event: Event, files: Files) -> bool:
         """Whether the agent only made a file, or changed or removed a script of its own."""
@@ -106,7 +121,10 @@ class Repeats:
         past = self._past.touch(key, lambda: _Past(call, frozenset(map(stem_of, named))))
         past.runs += 1
         past.failed, past.seconds = event.step.failed, event.step.seconds
-        past.changes = self._changes
+        past.changes, past.prose_changed = self._changes, False
+        if past.round != self._round:
+            past.streak = past.streak + 1 if past.round == self._round - 1 else 1
+            past.round = self._round
         past.follows = None if self._previous == key else self._previous
         past.spent = bool(event.written) and not event.edits and past.runs == 1
         for path in self._edited:
@@ -115,10 +133,19 @@ class Repeats:
 
     def _guess(self, key: str, past: _Past, rank: int, related: bool) -> Guess:
         if past.changes == self._changes:
-            situation: tuple[object, ...] = ("unchanged", past.failed, past.runs > 1)
+            situation: tuple[object, ...] = (
+                "unchanged",
+                past.failed,
+                past.runs > 1,
+                past.prose_changed,
+            )
             return Guess(past.call, key, situation, 0.04, past.seconds)
         prior = _BY_RECENCY[rank]
         concerned = related or past.changes < self._project_changed_at
+        if concerned and past.streak > 1 and past.round == self._round - 1:
+            situation = ("routine", min(past.streak, 3), rank > 0)
+            prior = (0.55 if past.streak == 2 else 0.7) * (0.5 if rank else 1)
+            return Guess(past.call, key, situation, prior, past.seconds)
         odds = prior / (1 - prior) * (2 if past.failed else 1) * 1.5 ** min(past.runs - 1, 4)
         odds *= 2.5 if related else 1 if concerned else 0.15
         situation = ("repeat", rank, past.failed, past.runs > 1, related, concerned)

@@ -174,7 +174,7 @@ class Runners:
             self._keep("test" if is_test(path) else "script", path, runner)
         edited = self._last_edited
         if edited and len(stem := stem_of(edited)) > 2 and all(path != edited for path, _ in ran):
-            pieces = re.split(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])", text)
+            pieces = re.split(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_]|/)", text)
             if len(pieces) == 2:
                 self._keep("stem", edited, _Runner(pieces[0], pieces[1], form="stem"))
 

@@ -132,8 +132,8 @@ class Scheduler:
         """A candidate ended by itself. It is not usable if it met a barrier or a limit."""
         if usable:
             self._costs.ran_early(call, seconds)
-        else:
-            self._costs.failed(call, tolerated=0)
+        else:  # Once may be an edit that landed in the middle of the run.
+            self._costs.failed(call, tolerated=1)
 
     def discarded(self, call: Call, cpu_seconds: float, *, rejected: bool = False) -> None:
         """A candidate was thrown away; `rejected` if its call had come and a check failed."""
