@@ -137,6 +137,18 @@ def test_no_file_tool_leaves_the_workspace(workspace, path):
     )
 
 
+@pytest.mark.parametrize("path", ["loop/../up", "loop/../up/secret", "through-loop"])
+def test_a_symlink_loop_hides_no_way_out(workspace, path):
+    (workspace.parent / "secret").write_text("hidden")
+    for name, target in {"loop": "loop", "up": "..", "through-loop": "loop/../up"}.items():
+        (workspace / name).symlink_to(target)
+    files = Files(str(workspace))
+    with pytest.raises(Refused):
+        asyncio.run(files.search("hidden", path, ""))
+    with pytest.raises(Refused):
+        files.read(path, 1, 9)
+
+
 def test_a_link_that_appears_after_the_check_is_not_followed(workspace, monkeypatch):
     (workspace / "up").symlink_to("..")
     monkeypatch.setattr(Files, "inside", lambda self, path: path)

@@ -67,6 +67,10 @@ class Files:
 
     async def search(self, pattern: str, path: str, glob: str) -> str:
         """grep follows no symlink below its start, and can be ended if a pattern is too slow."""
+        with self._parent(path) as (folder, name):
+            # grep would follow this one, and `inside` leaves links unresolved behind a loop.
+            if stat.S_ISLNK(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+                raise Refused(f"{path} is a symlink that cannot be resolved")
         options = ["-rnIHE", "--devices=skip", f"--include={glob or '*'}", "--exclude-dir=.git"]
         grep = await asyncio.create_subprocess_exec(
             *("grep", *options, "-e", pattern, "--", f"./{self.inside(path)}".removesuffix("/.")),
