@@ -67,10 +67,14 @@ class ScriptedChat(GenericFakeChatModel):
         return self
 
 
-def langgraph_agent(tools, turn, version, *, bare=False, reads=READS, **options):
+def langgraph_agent(tools, turn, version, *, bare=False, reads=READS, wrap=None, **options):
     calls = [{"name": name, "args": args, "id": f"c{n}"} for n, (name, args) in enumerate(turn)]
     model = ScriptedChat(messages=iter([AIMessage("", tool_calls=calls), AIMessage("done")]))
-    node = prebuilt.ToolNode(tools) if bare else langgraph.ToolNode(tools, reads=reads)
+    node = (
+        prebuilt.ToolNode(tools)
+        if bare
+        else langgraph.ToolNode(tools, reads=reads, wrap_tool_call=wrap)
+    )
     return prebuilt.create_react_agent(model, node, version=version, **options)
 
 

@@ -4,6 +4,7 @@ import agents
 import pydantic_ai
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
@@ -84,6 +85,37 @@ def test_a_langgraph_interrupt_holds_later_effects_until_it_resumes(version, asy
     assert ([i.value for i in paused["__interrupt__"]], world) == (["may I?"], [])
     resumed = invoke(Command(resume="yes"), config)
     assert (support.tool_outputs(resumed), world) == (["", "asked", "ok"], ["yes", "b"])
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("supplied", [0, 1])
+def test_a_tool_that_a_langgraph_wrapper_supplies_keeps_its_place(version, supplied):
+    world = []
+    tools = make_tools(world)
+    extra = tool(tools.pop(supplied))
+
+    def wrap(request, execute):
+        return execute(request if request.tool else request.override(tool=extra))
+
+    support.langgraph_agent(tools, [WRITE, SEND], version, wrap=wrap).invoke({"messages": ["go"]})
+    assert world == ["a", "b"]
+
+
+def test_langgraph_resumes_behind_a_command_with_a_plain_message():
+    def update() -> Command:
+        """Answer through the state."""
+        return Command(update={"messages": [{"role": "tool", "content": "", "tool_call_id": "c0"}]})
+
+    def ask() -> str:
+        """Wait for a person."""
+        return interrupt("may I?")
+
+    turn, config = [("update", {}), ("ask", {})], {"configurable": {"thread_id": "1"}}
+    agent = support.langgraph_agent(
+        [update, ask], turn, "v2", reads=[], checkpointer=InMemorySaver()
+    )
+    agent.invoke({"messages": ["go"]}, config)
+    assert support.tool_outputs(agent.invoke(Command(resume="yes"), config)) == ["", "yes"]
 
 
 def test_a_langgraph_tool_streams():

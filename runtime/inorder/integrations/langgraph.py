@@ -1,8 +1,9 @@
 """Serial results for one turn's calls in LangGraph."""
 
+import contextlib
 import contextvars
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
@@ -18,6 +19,8 @@ from inorder.integrations._turn import Place, Turn, tool_names
 __all__ = ["ToolNode"]
 
 _CHECKPOINTER = "__pregel_checkpointer"
+_READ_CHANNEL = "__pregel_read"
+_SENDS = "__pregel_tasks"
 
 
 class _NotReached(Exception):
@@ -69,7 +72,7 @@ class ToolNode(prebuilt.ToolNode):
             if not turn:
                 return super()._func(input, config, runtime)
             saver, at = _checkpoint(config, runtime)
-            waiting = self._unanswered(turn, saver.get_tuple(at) if saver else None)
+            waiting = self._unanswered(turn, config, saver.get_tuple(at) if saver else None)
             with self._fan_out.join(_step(at, runtime), waiting, calls[0]["id"]) as sent:
                 _check_reached(sent.wait())
                 return super()._func(input, config, runtime)
@@ -83,7 +86,7 @@ class ToolNode(prebuilt.ToolNode):
             if not turn:
                 return await super()._afunc(input, config, runtime)
             saver, at = _checkpoint(config, runtime)
-            waiting = self._unanswered(turn, await saver.aget_tuple(at) if saver else None)
+            waiting = self._unanswered(turn, config, await saver.aget_tuple(at) if saver else None)
             with self._fan_out.join(_step(at, runtime), waiting, calls[0]["id"]) as sent:
                 _check_reached(await sent.ready())
                 return await super()._afunc(input, config, runtime)
@@ -137,7 +140,7 @@ class ToolNode(prebuilt.ToolNode):
         return calls, []
 
     def _unanswered(
-        self, turn: list[ToolCall], saved: CheckpointTuple | None
+        self, turn: list[ToolCall], config: RunnableConfig, saved: CheckpointTuple | None
     ) -> dict[str | None, bool]:
         """Whether each call that this node will be sent is a read. A resumed step skips some."""
         if len({call["id"] for call in turn}) < len(turn):
@@ -150,11 +153,30 @@ class ToolNode(prebuilt.ToolNode):
             for message in written if isinstance(written, list) else [written]:
                 if isinstance(message, ToolMessage):
                     done.add(message.tool_call_id)
+                elif (
+                    isinstance(message, Mapping)
+                    and message.get("role", message.get("type")) == "tool"
+                ):
+                    done.add(
+                        message.get("tool_call_id", "")
+                    )  # A `Command` may hold plain messages.
+        sent = self._sent_here(config)
         return {
             call["id"]: call["name"] in self._reads
             for call in turn
-            if call["id"] not in done and call["name"] in self.tools_by_name
+            if call["id"] not in done and (call["name"] in self.tools_by_name or call["id"] in sent)
         }
+
+    def _sent_here(self, config: RunnableConfig) -> set[str | None]:
+        """The calls that this step sends to this node. `wrap_tool_call` may supply their tools."""
+        read = config.get("configurable", {}).get(_READ_CHANNEL)
+        node = config.get("metadata", {}).get("langgraph_node")
+        sent: set[str | None] = set()
+        for send in (read(_SENDS) if read else None) or ():
+            with contextlib.suppress(ValueError, LookupError):  # The graph's own kind of input.
+                if send.node == node:
+                    sent.update(call["id"] for call in self._parse_input(send.arg)[0])
+        return sent
 
 
 def _checkpoint(
