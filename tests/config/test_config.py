@@ -30,14 +30,16 @@ restart = "make restart"
 calls = ["curl *"]
 """
 NARROWING = {
-    "never_early": ("make deploy*",),
+    "never_early": ("make deploy*", "curl *"),
     "patience": 5,
     "fsync": True,
-    "services": (Service("web", files="src/**/*.py", restart="make restart", calls="curl *"),),
+    "services": (Service("web", restart="make restart", calls="curl *"),),
     "budget": Budget(slots=2),
     "limits": Limits(seconds=60),
 }
 EVERYTHING = NARROWING | {
+    "never_early": ("make deploy*",),
+    "services": (Service("web", files="src/**/*.py", restart="make restart", calls="curl *"),),
     "clock_lease": 300,
     "http": (Http("http://127.0.0.1:1/a/"), Http("http://127.0.0.1:1/b/", unique_etags=True)),
     "budget": Budget(slots=2, depth=60),
@@ -65,13 +67,15 @@ def test_no_configuration_is_needed(workspace):
     assert options(workspace) == {}
     assert options(workspace, "[project\nbroken", "pyproject.toml") == {}
     assert options(workspace, '[project]\ndependencies = ["inorder"]', "pyproject.toml") == {}
+    broken = '[project\ndependencies = ["inorder==1.0", "inorder"]'
+    assert options(workspace, broken, "pyproject.toml") == {}
     assert "has no settings" in run_trust(workspace).output
 
 
 def test_a_file_narrows_at_once_and_widens_only_when_trusted(workspace, caplog):
     with caplog.at_level(logging.WARNING):
         assert options(workspace, VERSION_1) == NARROWING
-    assert "clock_lease, http, budget.depth are ignored" in caplog.text
+    assert "clock_lease, http, services.*.files, budget.depth are ignored" in caplog.text
     assert run_trust(workspace, answer="n\n").exit_code == 1
     assert options(workspace) == NARROWING
     assert (
@@ -149,8 +153,13 @@ def test_a_file_reads_the_same_however_it_was_saved(workspace, name, text):
         ("a = ", "is not valid TOML"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("#" * (MAX_BYTES + 1), "larger than the limit"),
+        ("\n" + "a." * 400_000 + "a = 1", "line 2: a key may have at most 32 parts"),
+        ("[" + '\'a\' . "\\"".' * 16 + "a]", "line 1: a key may have at most 32 parts"),
+        (f"never_early = {['a'] * 1001}", "line 1: the settings may hold at most 1,000 strings"),
+        (f"never_early = '{'[' * 501}'", "must be at most 500 characters long"),
+        ('services."\\u001b[2J" = 1', "`\\x1b[2J` must be a table"),
     ],
-    ids=range(16),
+    ids=range(21),
 )
 def test_a_fault_is_named_with_its_line(workspace, text, message):
     with pytest.raises(ConfigError) as error:
@@ -173,3 +182,25 @@ def test_a_shell_obeys_its_workspaces_file(workspace):
         shell.settle()
         assert "never run early" in shell.run("echo secret").reason
         assert shell.run("echo other").reused
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[ tool . 'inorder' ]\nfsync = true",
+        "[tool]\ninorder.fsync = true",
+        "tool.inorder={fsync=true}",
+    ],
+)
+def test_the_table_is_found_however_it_is_written(workspace, text):
+    assert options(workspace, text, "pyproject.toml") == {"fsync": True}
+
+
+def test_a_clones_endless_glob_is_never_expanded(workspace):
+    for name in "ab":
+        (workspace / name).symlink_to(".")
+    options(workspace, 'services.web = { files = "**/x", calls = "echo*" }')
+    assert options(workspace)["services"] == (Service("web", calls="echo*"),)
+    with Shell(workspace) as shell:
+        shell.speculate("echo hello")
+        assert "never run early" in shell.run("echo hello").reason

@@ -11,6 +11,8 @@ __all__ = ["ConfigError", "workspace_options"]
 
 logger = logging.getLogger("inorder")
 
+_PARTS = {"services": "services.*.files"}
+
 
 def workspace_options(workspace: str) -> dict[str, Any]:
     """The executor's options that the workspace sets, less any that it is not trusted to."""
@@ -24,7 +26,8 @@ def workspace_options(workspace: str) -> dict[str, Any]:
             "inorder: %s is not trusted, so its %s ignored. To allow that, run `inorder trust` in"
             " that folder.",
             document.path,
-            ", ".join(wider) + (" is" if len(wider) == 1 else " are"),
+            ", ".join(_PARTS.get(name, name) for name in wider)
+            + (" is" if len(wider) == 1 else " are"),
         )
         settings = settings.without(wider)
     return settings.options()

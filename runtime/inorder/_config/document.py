@@ -10,11 +10,17 @@ from typing import Any
 import attrs
 
 MAX_BYTES = 1 << 20
+MAX_KEY_PARTS = 32
 
 Key = tuple[str | int, ...]
 
 _MARK = "inorder0marked0key"
 _MOST_TRIES = 50
+# The parser takes time and memory quadratic in a key's parts.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{MAX_KEY_PARTS}}}")
+# As a key, and not as a requirement such as "inorder" or "inorder==1.0".
+_OUR_KEY = re.compile(r"""\.\s*["']?inorder["']?\s*\]|inorder["']?\s*(?:=(?!=)|\.)""")
 
 
 class ConfigError(ValueError):
@@ -30,6 +36,7 @@ class Document:
 
     def error(self, key: Key, problem: str) -> ConfigError:
         line = self._line((*self.prefix, *key))
+        problem = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in problem)
         return ConfigError(f"{self.path}{f', line {line}' if line else ''}: {problem}")
 
     def _line(self, key: Key) -> int | None:
@@ -39,7 +46,8 @@ class Document:
         if not key:
             return None
         pattern = rf"(?<![\w-]){re.escape(str(key[-1]))}(?=[\"']?\s*[=.\]])"
-        for match in itertools.islice(re.finditer(pattern, self.text), _MOST_TRIES):
+        tries = min(_MOST_TRIES, 2 * MAX_BYTES // len(self.text))  # Each parses the whole text.
+        for match in itertools.islice(re.finditer(pattern, self.text), tries):
             try:
                 node = tomllib.loads(self.text[: match.start()] + _MARK + self.text[match.end() :])
                 for part in key[:-1]:
@@ -73,8 +81,11 @@ def _load(path: Path) -> Document | None:
     text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # An agent may be here to repair a broken pyproject.toml that has nothing to do with us.
-    if not own and not re.search(r"inorder[\"']?\s*[=.\]]", text):
+    if not own and not _OUR_KEY.search(text):
         return None
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise ConfigError(f"{path}, line {line}: a key may have at most {MAX_KEY_PARTS} parts")
     try:
         table = tomllib.loads(text)
     except RecursionError:

@@ -1,8 +1,9 @@
 """The settings that a file may hold, and which of them allow more than the defaults do."""
 
 import difflib
+import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any, Self
 
@@ -15,6 +16,8 @@ from inorder._executor.rules import Service
 from inorder._sandbox.evidence import Limits
 
 VERSION = 1
+MAX_STRINGS = 1000
+MAX_STRING_LENGTH = 500
 
 _DEFAULT_SECONDS = {"clock_lease": 120, "patience": 30}
 _GROUPS: dict[str, Any] = {"budget": Budget, "limits": Limits}
@@ -27,7 +30,14 @@ class Settings:
 
     def without(self, names: Iterable[str]) -> Self:
         dropped = set(names)
-        return type(self)({name: v for name, v in self.values.items() if name not in dropped})
+        values = {name: value for name, value in self.values.items() if name not in dropped}
+        if "services" in dropped:
+            # Ignoring a service would let more run early. Unwatched, it is only used for real.
+            services = self.values["services"]
+            values["services"] = tuple(attrs.evolve(each, files=()) for each in services)
+            unwatched = [call for each in services if each.files for call in each.calls]
+            values["never_early"] = (*values.get("never_early", ()), *unwatched)
+        return type(self)(values)
 
     def options(self) -> dict[str, Any]:
         options = {name: value for name, value in self.values.items() if "." not in name}
@@ -51,6 +61,9 @@ def widening(settings: Settings) -> dict[str, str]:
         elif name == "http" and value:
             sites = (f"{s.prefix!r}{' with unique ETags' * s.unique_etags}" for s in value)
             wider[name] = f"early reads of {', '.join(sites)}"
+        elif name == "services" and (globs := [glob for each in value for glob in each.files]):
+            # Through a clone's symlinks a glob can cover the whole machine, or never end.
+            wider[name] = f"watching {', '.join(map(repr, globs))}"
     return wider
 
 
@@ -64,6 +77,7 @@ _Parse = Callable[[Key, Any], Any]
 @attrs.frozen
 class _Reader:
     document: Document
+    _strings_read: Iterator[int] = attrs.field(factory=lambda: itertools.count(1), init=False)
 
     def settings(self) -> Settings:
         table = self.document.table
@@ -119,6 +133,11 @@ class _Reader:
 
     def _string(self, key: Key, value: Any) -> Any:
         self._expect(key, value, isinstance(value, str), "a string")
+        # Every call is matched against every pattern.
+        short = len(value) <= MAX_STRING_LENGTH
+        self._expect(key, value, short, f"at most {MAX_STRING_LENGTH} characters long")
+        if next(self._strings_read) > MAX_STRINGS:
+            raise self.document.error(key, f"the settings may hold at most {MAX_STRINGS:,} strings")
         # A pattern with a mangled character would silently match nothing.
         return self._expect(key, value, "\ufffd" not in value, "saved as UTF-8")
 
@@ -149,7 +168,7 @@ class _Reader:
         self._expect(key, value, isinstance(value, dict), "a table, as in [services.NAME]")
         fields = {"files": self._globs, "restart": self._strings, "calls": self._strings}
         return tuple(
-            Service(name, **self._table((*key, name), table, fields))
+            Service(self._string(key, name), **self._table((*key, name), table, fields))
             for name, table in value.items()
         )
 
