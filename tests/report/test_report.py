@@ -65,6 +65,13 @@ def test_the_totals_and_lanes_of_a_version_1_log(tmp_path):
     assert (tmp_path / "log.html").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_page_that_replaces_a_public_file_is_private(tmp_path):
+    (tmp_path / "log.html").touch()
+    (tmp_path / "log.html").chmod(0o644)
+    assert report(tmp_path, HEADER, call_note(1, 2)).exit_code == 0
+    assert (tmp_path / "log.html").stat().st_mode & 0o777 == 0o600
+
+
 def test_appended_runs_follow_each_other(tmp_path):
     report(tmp_path, HEADER, call_note(1, 2), HEADER, call_note(1, 2))
     assert [row[:2] for row in page_data(tmp_path)["calls"]] == [[1, 2], [3, 4]]

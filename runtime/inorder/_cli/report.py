@@ -30,6 +30,8 @@ def command(
         print_summary(account, Console(highlight=False))
         # It shows the commands, so it is as private as the log.
         with open(html, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            if html.is_file():
+                os.fchmod(file.fileno(), 0o600)
             file.write(page(account, log.name).encode(errors="replace"))
     except (UnreadableLog, OSError) as error:
         typer.echo(f"error: {error}", err=True)
