@@ -114,6 +114,6 @@ class DirectContext(Context):
 
 def _copy_if_plain(value: Any) -> Any:
     try:
-        return private_copy(value)
+        return private_copy(value, set_order=False)
     except NotPlain:
         return value

@@ -4,6 +4,7 @@ The file is empty, or holds one line of JSON. A line without its newline was nev
 """
 
 import ast
+import contextlib
 import json
 import os
 from collections.abc import Mapping
@@ -13,8 +14,9 @@ import attrs
 
 from inorder_core._call import Call
 from inorder_core._machine.events import Target
+from inorder_core._observation import unique_token
 from inorder_core._paths import StrPath, open_exclusively, write_all
-from inorder_core._plain import NotPlain, fingerprint
+from inorder_core._plain import NotPlain, fingerprint, private_copy
 from inorder_core._store import ABSENT, Store
 
 FORMAT = "inorder-store-journal"
@@ -44,11 +46,26 @@ class Intent:
         return tuple(targets)
 
 
+def install(store: Store, resource: str, write: Write) -> str | None:
+    """Make one write, and give the version that it installed, or None if it was not made."""
+    try:
+        # A child may still read the buffered value, so the store gets a copy of its own.
+        version = store.write(resource, private_copy(write.value), write.before)
+    except Exception:
+        return settle_doubt(store, resource, write)
+    return None if version is None else str(version)
+
+
+def settle_doubt(store: Store, resource: str, write: Write) -> str | None:
+    """The store raised, but the write may have landed, and then its call must not run again."""
+    return None if store.version(resource) == write.before else unique_token()
+
+
 def storable(value: Any) -> bool:
     """Whether a value survives the journal, which holds Python literals."""
     try:
         return value is ABSENT or _same(ast.literal_eval(repr(value)), value)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except Exception:  # A user's `__repr__` may raise anything.
         return False
 
 
@@ -81,9 +98,14 @@ class StoreJournal:
                 for resource, write in intent.writes.items()
             ]
         self.clear()
-        write_all(self._file, json.dumps(line).encode() + b"\n")
-        if self._fsync:
-            os.fsync(self._file.fileno())
+        try:
+            write_all(self._file, json.dumps(line).encode() + b"\n")
+            if self._fsync:
+                os.fsync(self._file.fileno())
+        except OSError:
+            with contextlib.suppress(OSError):
+                self.clear()  # The intent will not be acted on, so recovery must not find it.
+            raise
 
     def clear(self) -> None:
         self._file.truncate(0)

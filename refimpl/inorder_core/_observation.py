@@ -30,13 +30,7 @@ class Observation:
 
     def private(self) -> Self:
         """A copy that the tool cannot change afterwards. Raises NotPlain if there is none."""
-        error = private_copy(self.error)
-        if error is not None and self.error is not None:
-            error.__cause__ = self.error.__cause__
-            error.__context__ = self.error.__context__
-            error.__suppress_context__ = self.error.__suppress_context__
-            error.__traceback__ = self.error.__traceback__
-        return type(self)(private_copy(self.value), error)
+        return type(self)(private_copy(self.value), private_copy(self.error))
 
     @property
     def cut_short(self) -> bool:

@@ -1,7 +1,7 @@
 """Typed fingerprints and private copies of plain data.
 
-Data is plain if all of its state can be seen. Nothing else can be compared or kept apart from
-its owner, so nothing else is ever reused.
+Data is plain if all of its state can be seen, and a copy can stand in for it. Nothing else can be
+compared or kept apart from its owner, so nothing else is ever reused.
 """
 
 import copy
@@ -10,6 +10,7 @@ import enum
 import hashlib
 import itertools
 import struct
+import types
 import weakref
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
@@ -30,6 +31,8 @@ _BY_REPR = {
     "pathlib": {"PosixPath", "PurePosixPath", "PureWindowsPath", "WindowsPath"},
     "uuid": {"UUID"},
 }
+# Any other time zone may have a repr that leaves out its offsets.
+_ZONES = {("builtins", "NoneType"), ("datetime", "timezone"), ("pydantic_core", "TzInfo")}
 _PYDANTIC_STATE = ("__pydantic_extra__", "__pydantic_private__")
 
 # Two classes may share a name, so each gets a number.
@@ -43,34 +46,61 @@ class NotPlain(Exception):
 
 def fingerprint(value: object) -> str:
     """A digest that differs whenever values, types, order or the sharing of parts differ."""
-    walk = _Walk()
-    try:
-        walk.visit(value, 0)
-    except NotPlain:
-        raise
-    except Exception as error:  # From a user's property or `__str__`, or a concurrent change.
-        raise NotPlain(f"it could not be inspected ({type(error).__name__})") from error
-    return walk.digest.hexdigest()
+    return _Walk(value).digest.hexdigest()
 
 
-def private_copy(value: _T) -> _T:
-    """An indistinguishable copy that shares nothing mutable with the original."""
+def private_copy(value: _T, *, set_order: bool = True) -> _T:
+    """An indistinguishable copy that shares nothing mutable with the original.
+
+    A set's copy may iterate in another order, which is refused unless `set_order` is false.
+    """
     if type(value) in (str, bytes, int, float, bool, type(None)):
         return value
-    before = fingerprint(value)
+    before = _Walk(value, set_order)
     try:
-        copied = copy.deepcopy(value)
+        copied = _deep_copy(value, before.errors())
     except Exception as error:
         raise NotPlain(f"it could not be copied ({type(error).__name__})") from error
-    if fingerprint(copied) != before:
+    after = _Walk(copied, set_order)
+    if after.digest.digest() != before.digest.digest():
         raise NotPlain("its copy differs from it")
+    if before.mutable() & after.mutable():
+        raise NotPlain("its copy shares a part with it")
+    return copied
+
+
+def _deep_copy(value: _T, errors: Iterable[BaseException]) -> _T:
+    """`deepcopy` alone forgets where each exception came from."""
+    memo: dict[int, Any] = {}
+    copied = copy.deepcopy(value, memo)
+    for error in errors:
+        twin = copy.deepcopy(error, memo)
+        twin.__cause__ = copy.deepcopy(error.__cause__, memo)
+        twin.__context__ = copy.deepcopy(error.__context__, memo)
+        twin.__suppress_context__ = error.__suppress_context__
+        twin.__traceback__ = error.__traceback__
     return copied
 
 
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, value: object, set_order: bool = True) -> None:
         self.digest = hashlib.blake2b(digest_size=16)
+        self._set_order = set_order
         self._seen: dict[int, tuple[int, object]] = {}  # Holds each object, so no id is reused.
+        try:
+            self.visit(value, 0)
+        except NotPlain:
+            raise
+        except Exception as error:  # From a user's property or `__str__`, or a concurrent change.
+            raise NotPlain(f"it could not be inspected ({type(error).__name__})") from error
+
+    def errors(self) -> list[BaseException]:
+        return [part for _, part in self._seen.values() if isinstance(part, BaseException)]
+
+    def mutable(self) -> set[int]:
+        return {
+            key for key, (_, part) in self._seen.items() if type(part) not in (tuple, frozenset)
+        }
 
     def visit(self, value: Any, depth: int) -> None:
         cls = type(value)
@@ -83,7 +113,8 @@ class _Walk:
         else:
             self._seen[id(value)] = len(self._seen), value
             self._write("open", _class_name(cls))
-            for part in _parts(value):
+            unordered = cls in (set, frozenset) and not self._set_order
+            for part in sorted(map(fingerprint, value)) if unordered else _parts(value):
                 self.visit(part, depth + 1)
             self._write("close", b"")
 
@@ -110,9 +141,20 @@ def _atom(value: Any) -> bytes | None:
         return struct.pack("d", value)
     if isinstance(value, enum.Enum):
         return _class_name(cls) + repr((value.name, value.value)).encode()
-    if cls.__name__ in _BY_REPR.get(cls.__module__.partition(".")[0], ()):
+    if cls.__name__ in _BY_REPR.get(_package(cls), ()):
+        _check_zone(getattr(value, "tzinfo", None))
         return repr(value).encode()
     return None
+
+
+def _package(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
+
+
+def _check_zone(zone: Any) -> None:
+    name = _package(type(zone)), type(zone).__name__
+    if name not in _ZONES and not (name == ("zoneinfo", "ZoneInfo") and zone.key):
+        raise NotPlain(f"a {name[1]} is not a plain time zone")
 
 
 def _parts(value: Any) -> Iterable[object]:
@@ -121,11 +163,17 @@ def _parts(value: Any) -> Iterable[object]:
         return list(value)
     if cls is bytearray:
         return [bytes(value)]
-    if cls in (dict, OrderedDict, Counter):
+    if cls is dict:
         return _items(value)
     attributes = _items(getattr(value, "__dict__", {}))
+    if cls in (OrderedDict, Counter):
+        return [len(value), *_items(value), *attributes]
     if isinstance(value, BaseException):
-        return [str(value), *value.args, *attributes]
+        origin = value.__cause__, value.__context__
+        return [str(value), *origin, *_slots(value), len(value.args), *value.args, *attributes]
+    if not any("__eq__" in vars(base) for base in cls.__mro__[:-1]):
+        # It equals only itself, so no copy could stand in for it.
+        raise NotPlain(f"a {cls.__qualname__} is not plain data")
     if isinstance(value, tuple) and hasattr(cls, "_fields"):
         return [*value, *attributes]
     if hasattr(value, "__pydantic_fields_set__") and not isinstance(value, type):
@@ -138,6 +186,19 @@ def _parts(value: Any) -> Iterable[object]:
 
 def _items(mapping: dict[Any, Any]) -> list[object]:
     return list(itertools.chain.from_iterable(mapping.items()))
+
+
+def _slots(value: object) -> list[object]:
+    """What is kept outside `__dict__`, such as an OSError's number. An unset slot is empty."""
+    found: list[object] = []
+    for base in type(value).__mro__:
+        for member in vars(base).values():
+            if isinstance(member, types.MemberDescriptorType):
+                try:
+                    found.append([member.__get__(value)])
+                except AttributeError:
+                    found.append([])
+    return found
 
 
 def _field_names(cls: type) -> list[str] | None:

@@ -41,6 +41,7 @@ class RecordingContext(Context):
         self._listings: dict[str, frozenset[str]] = {}
         self._writes: dict[str, Any] = {}
         self._stranded: list[str] = []
+        self._unseen = ""  # What the tool reads by itself, at moments that nothing records.
         self._complete = True
         self._closed = False
 
@@ -49,10 +50,13 @@ class RecordingContext(Context):
 
     def _depend(self, tool: Tool) -> None:
         """Take the versions of what the tool declares that it needs, before it starts."""
+        if Effect.OPAQUE in tool.effect:
+            self._unseen = "its own I/O"
         for name in sorted(tool.needs):
             self._reads.append(Read(name, self._world.loaded_version(name), kind=Kind.LOADED))
             if name in self._world.outside:
                 self._enter_outside(name)
+                self._unseen = name
                 if self._world.outside[name].by_value:
                     self.irreversible(f"{name}, whose version cannot be taken with its value")
                 with self._evidence():
@@ -75,6 +79,8 @@ class RecordingContext(Context):
         )
 
     def fetch(self, name: str) -> Any:
+        if self._writes:  # In a real run they have landed, and the service may be showing them.
+            self.irreversible(f"{name} after a write, which it could not see in an early run")
         self._enter_outside(name)
         with self._evidence():
             value, version = read_outside(self._world, name)
@@ -85,7 +91,7 @@ class RecordingContext(Context):
     def now(self) -> float:
         self._reach(Effect.TIMED, "the clock")
         with self._evidence():
-            return self._world.clock()
+            return self._world.now()
 
     def irreversible(self, what: str) -> NoReturn:
         if not self._closed:
@@ -123,6 +129,8 @@ class RecordingContext(Context):
         return _overlay(set(self._listings[folder]), folder, self._writes)
 
     def _put(self, resource: str, value: Any) -> None:
+        if self._unseen:
+            self.irreversible(f"a write to {resource}, which it might read back by {self._unseen}")
         self._reach(Effect.BUFFERED, resource)
         value = self._copy(resource, value)
         can_write = getattr(self._world.store, "can_write", None)

@@ -65,12 +65,19 @@ class World:
 
     def stamp(self) -> int:
         """Nanoseconds for leases: how far the clock has moved so far, in either direction."""
+        return self._read_clock()[1]
+
+    def now(self) -> float:
+        """A candidate's reading. It counts towards stamps, even if the clock then steps back."""
+        return self._read_clock()[0]
+
+    def _read_clock(self) -> tuple[float, int]:
         with self._lock:
             reading = self.clock()
             if self._last_reading is not None:
                 self._elapsed += math.ceil(abs(reading - self._last_reading) * NANOSECONDS)
             self._last_reading = reading
-            return self._elapsed
+            return reading, self._elapsed
 
     def loaded_version(self, operand: str) -> str:
         return str(self._restarts[operand])

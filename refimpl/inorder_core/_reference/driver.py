@@ -1,6 +1,5 @@
 """Carries out the controller's commands, and gathers the evidence that it asks for."""
 
-import contextlib
 import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, assert_never
@@ -15,8 +14,8 @@ from inorder_core._journal import Intent, StoreJournal, Write
 from inorder_core._machine import commands as cmd
 from inorder_core._machine import events as ev
 from inorder_core._machine.state import NONE, Action, Effect, Kind, Record
-from inorder_core._observation import Observation, unique_token
-from inorder_core._plain import NotPlain, private_copy
+from inorder_core._observation import Observation
+from inorder_core._plain import NotPlain
 from inorder_core._recording import Layer, RecordingContext
 from inorder_core._reference.handles import Ticket
 from inorder_core._result import NO_CANDIDATE, REUSED, Result, explain
@@ -212,17 +211,12 @@ class Driver:
         if self._journal_error is not None:
             return None
         write, store = self._writes[resource], self.world.store
-        if not self._write_in_doubt:
-            self._write_in_doubt = True
-            with contextlib.suppress(Exception):
-                # A child may still read the buffered value, so the store gets a copy of its own.
-                version = store.write(resource, private_copy(write.value), write.before)
-                self._write_in_doubt = False
-                return version if version is None else str(version)
-        # The store raised, but the write may have landed, and then the call must not run again.
-        untouched = store.version(resource) == write.before
+        # If this move was interrupted before, its write may have landed.
+        attempt = _journal.settle_doubt if self._write_in_doubt else _journal.install
+        self._write_in_doubt = True
+        version = attempt(store, resource, write)
         self._write_in_doubt = False
-        return None if untouched else unique_token()
+        return version
 
     def run(self, call: int) -> None:
         issued = self.calls[call]
