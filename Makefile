@@ -3,7 +3,8 @@ BIN := .venv/bin
 READY := .venv/ready
 HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
 
-.PHONY: setup test lint check-spec check-spec-deep conform campaign differential prove mutate bench pins
+.PHONY: setup test lint check-spec check-spec-deep conform audit-targets campaign differential \
+	prove mutate bench pins
 
 setup: $(READY)
 
@@ -31,6 +32,9 @@ check-spec-deep: setup
 
 conform: setup
 	$(BIN)/inorder conform
+
+audit-targets: setup
+	$(BIN)/pytest tests/targets/audit_all.py
 
 campaign: setup
 	$(BIN)/inorder conform reference --decisions 1000000 --jobs 2
