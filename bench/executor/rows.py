@@ -73,16 +73,22 @@ def rejected(folder: Path, scale: int) -> Rows:
 def beside(folder: Path, scale: int) -> Rows:
     command = _spin(folder, 1)
 
-    def crowded() -> float:
+    def crowded(candidates: int) -> float:
         with inorder.Shell(folder) as sh:
-            for number in range(cores()):
+            for number in range(candidates):
                 sh.speculate(f"while :; do : {number}; done")
             time.sleep(_THINKING)
             return answer(sh, command, reused=False)
 
-    ours, alone = in_turn(3 * scale, crowded, lambda: _bare(folder, "bash", "-c", command))
-    title = "A 1 s command beside a busy candidate for each core, against alone"
-    yield compare(title, ours, alone, at_most=1.05)
+    alone, spare, every = in_turn(
+        3 * scale,
+        lambda: _bare(folder, "bash", "-c", command),
+        lambda: crowded(cores() - 1),
+        lambda: crowded(cores()),
+    )
+    title = "A 1 s command beside a busy candidate for each {}, against alone".format
+    yield compare(title("other core"), spare, alone, at_most=1.05)
+    yield compare(title("core"), every, alone, at_most=1.05)
 
 
 def _launch_and_hit(sh: inorder.Shell) -> tuple[float, float]:

@@ -165,3 +165,19 @@ def test_a_tool_that_matches_a_pattern_is_never_run_early(log):
         sh.settle()
         assert runs == []
         assert not any(r.reused for r in sh.call_batch([Call("billed_lookup")] * 2))
+
+
+@pytest.mark.parametrize("pattern", ["**/*.py", "src/**", "s*/**/deep/**/app.py"])
+def test_a_services_files_are_found_among_links_that_loop(workspace, log, pattern):
+    (workspace / "src/deep").mkdir(parents=True)
+    (workspace / "src/deep/app.py").write_text("old")
+    for name in "ab":
+        (workspace / "src" / name).symlink_to(".")
+    tools = [Tool(lambda: 1, Effect.PURE, name="ask")]
+    services = [Service("app", files=pattern, calls="ask")]
+    with Shell(workspace, tools=tools, services=services, log=log) as sh:
+        for edited, reused in (("notes", True), ("src/deep/app.py", False)):
+            sh.speculate(Call("ask"))
+            sh.settle()
+            (workspace / edited).write_text("newer")
+            assert sh.call(Call("ask")).reused is reused

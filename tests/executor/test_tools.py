@@ -254,6 +254,23 @@ async def test_a_store_that_refuses_a_later_write_gives_a_partial_result(log):
 
 
 @asynchronous
+async def test_a_write_whose_reply_is_lost_is_not_made_twice(log):
+    class Lossy(MemoryStore):
+        def write(self, resource, value, expected=None):
+            version = super().write(resource, value, expected)
+            if expected is not None:
+                raise ConnectionError("the reply was lost")
+            return version
+
+    store = Lossy()
+    async with Executor(tools=TOOLS, store=store, log=log) as ex:
+        ex.speculate(ADD)
+        await ex.settle()
+        assert (await ex.issue(ADD)).value == 1
+    assert store.read("x")[0] == 1
+
+
+@asynchronous
 async def test_unclaimed_drafts_do_not_pile_up():
     async def same(n):
         return n

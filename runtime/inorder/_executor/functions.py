@@ -328,7 +328,8 @@ class ToolEarly(Early):
 
     def promote(self) -> Iterator[tuple[str, ...] | None]:
         for resource, write in self._writes.items():
-            yield install(self._world, resource, write)
+            version = _journal.install(self._world.store, resource, write)
+            yield None if version is None else (version,)
 
     def reads(self) -> Sequence[Read]:
         return list(self._context._reads) if self._context else ()
@@ -343,13 +344,3 @@ class ToolEarly(Early):
                 if self._world.store.version(read.resource) != read.version:
                     return explain(squash, Record("", (read,)))
         return None
-
-
-def install(world: World, resource: str, write: Write) -> tuple[str] | None:
-    """Make one write, and give the version that it installed, or None if it was not made."""
-    try:
-        # A child may still read the buffered value, so the store gets a copy of its own.
-        version = world.store.write(resource, private_copy(write.value), write.before)
-    except Exception:
-        return None
-    return None if version is None else (str(version),)

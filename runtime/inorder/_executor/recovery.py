@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from inorder._executor.functions import install
 from inorder._executor.results import Recovery
 from inorder_core._controller import Controller
-from inorder_core._journal import StoreJournal
+from inorder_core._journal import StoreJournal, install
 from inorder_core._machine import commands as cmd
 from inorder_core._machine import events as ev
 from inorder_core._world import World
@@ -42,7 +41,7 @@ def recover_store(
     writes = intent.writes or {}
 
     def redo(resources: Sequence[str]) -> list[str]:
-        return [name for name in resources if install(world, name, writes[name]) is None]
+        return [name for name in resources if install(world.store, name, writes[name]) is None]
 
     targets = None if intent.writes is None else intent.outstanding(world.store)
     yield _recover(controller, f"a call to {intent.call.tool}", targets, redo)

@@ -4,7 +4,7 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import attrs
 
@@ -76,6 +76,21 @@ class Rules:
         )
 
 
+def _expand(folder: str, pattern: str) -> Iterator[str]:
+    """Like a recursive glob, except that `**` follows no symlink, since links can form loops."""
+    parts = pattern.split("/")
+    at = parts.index("**") if "**" in parts else len(parts)
+    fixed, rest = "/".join(parts[:at]) or os.curdir, "/".join(parts[at + 1 :]) or "*"
+    for match in glob.iglob(fixed, root_dir=folder):
+        path = os.path.join(folder, match)
+        if at == len(parts):
+            yield path
+            continue
+        for below, folders, _ in os.walk(path):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            yield from _expand(below, rest)
+
+
 class ServedWorld(World):
     """A world in which a service's loaded version also follows its files, in case it does."""
 
@@ -94,16 +109,13 @@ class ServedWorld(World):
         restarts = super().loaded_version(operand)
         if operand not in self._services:
             return restarts
-        paths = {
-            path
-            for pattern in self._services[operand].files
-            for path in glob.iglob(pattern, root_dir=self._root, recursive=True)
-        }
+        globs = self._services[operand].files
+        paths = {path for pattern in globs for path in _expand(self._root, pattern)}
         return f"{restarts}:{fingerprint([self._signature(path) for path in sorted(paths)])}"
 
     def _signature(self, path: str) -> tuple[object, ...]:
         try:
-            found = os.stat(os.path.join(self._root, path))
+            found = os.stat(path)
         except OSError:
             return (path,)
         return path, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
