@@ -25,14 +25,14 @@ class Claim:
     holds: Term = field()
 
 
-def _at_head(call: Term) -> Term:
-    """It was issued and let through, and every earlier call is answered or went with a crash."""
+def _has_its_turn(call: Term) -> Term:
+    """It was issued, and every earlier call is answered or went with a crash."""
     earlier = And(s.issued(k), k < call)
-    return And(
-        s.issued(call),
-        s.authorised(call),
-        ForAll(k, Implies(earlier, Or(s.answered(k), k <= s.old_calls))),
-    )
+    return And(s.issued(call), ForAll(k, Implies(earlier, Or(s.answered(k), k <= s.old_calls))))
+
+
+def _at_head(call: Term) -> Term:
+    return And(_has_its_turn(call), s.authorised(call))
 
 
 def _every_read(holds: Term) -> Term:
@@ -88,6 +88,16 @@ HONEST_ANSWER = Claim(
 )
 
 COMMIT_POINT = Claim("the commit point is at the head", (controller.PROBE,), _at_head(s.begun))
+
+ANSWER_IN_ORDER = Claim(
+    "answers come in the order of issue",
+    (controller.END, controller.REUSE),
+    _has_its_turn(call),
+)
+
+RUN_IN_ORDER = Claim(
+    "a real run starts at the head", (controller.RUN,), And(_at_head(call), Not(s.refused(call)))
+)
 
 USE_ONCE = Claim("use once", (controller.REUSE,), And(Not(s.spent(candidate)), s.runs(call) == 0))
 

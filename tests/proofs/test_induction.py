@@ -22,6 +22,8 @@ from proofs.induction.vocabulary import s
         (controller.REUSE, "record check of the trace", "no false accept"),
         (controller.REUSE, "effect check of the writes", "no false accept"),
         (world.LAND, "the driver promotes only when told to", "no leak by a promotion"),
+        (controller.END, "it is first", "answers come in the order"),
+        (controller.RUN, "the call is at the head", "a real run starts at the head"),
         (controller.END, "a doubt is reported", "an outcome that a crash hid"),
     ],
     ids=lambda value: getattr(value, "name", value),
