@@ -77,7 +77,7 @@ def test_renaming_a_lower_directory(lab):
         output = lab.commit(run)
     assert output == (b"A  e/f\n", b"", 0)
     assert "renamed the directory" in lab.refused("mv -T t full")
-    assert "deleted" in lab.refused("cd t; mv ../t ../s; ls")
+    assert "deleted" in lab.refused("mkdir gone; cd gone; rmdir ../gone; ls")
 
 
 @pytest.mark.parametrize("command", ["echo 2 >> a", "chmod 600 a", "rm a", "mv a c", "ln one two"])

@@ -124,7 +124,7 @@ class Sandbox:
                 if source.discarded or (source not in checked and self._stale(source, checked)):
                     return read.resource
                 checked.add(source)
-            elif waiting and read.resource.startswith(("names:", "links:")):
+            elif waiting and read.resource.startswith(("names:", "links:", "acl:")):
                 continue
             elif current != _expected(read, ancestors):
                 return read.resource

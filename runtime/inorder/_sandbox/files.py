@@ -83,6 +83,16 @@ def strip_overlay_attributes(path: str, mode: int) -> None:
         os.chmod(path, mode)
 
 
+def portable_attributes(path: str) -> dict[str, bytes]:
+    """The extended attributes that a file's owner can set."""
+    return {
+        name: os.getxattr(path, name)
+        for name in _attributes(path)
+        if name.startswith(("user.", "system.posix_acl_"))
+        and not name.startswith(_OVERLAY_ATTRIBUTES)
+    }
+
+
 def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
     """Copy the owner, extended attributes and mode."""
     made = os.lstat(target)
@@ -90,10 +100,8 @@ def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
         os.lchown(target, status.st_uid, status.st_gid)
     if stat.S_ISLNK(status.st_mode):
         return
-    for name in _attributes(source):
-        if name.startswith(("user.", "system.posix_acl_")):  # noqa: SIM102
-            if not name.startswith(_OVERLAY_ATTRIBUTES):
-                os.setxattr(target, name, os.getxattr(source, name))
+    for name, value in portable_attributes(source).items():
+        os.setxattr(target, name, value)
     os.chmod(target, stat.S_IMODE(status.st_mode))
 
 

@@ -12,8 +12,15 @@ from typing import Literal
 
 from attrs import Factory, define, evolve, frozen
 
-from inorder._sandbox import versions
-from inorder._sandbox.files import ancestors_of, copy_attributes, copy_entry, parent_of, within
+from inorder._sandbox import bytecode, versions
+from inorder._sandbox.files import (
+    ancestors_of,
+    copy_attributes,
+    copy_entry,
+    parent_of,
+    portable_attributes,
+    within,
+)
 from inorder._sandbox.layout import Mounts
 from inorder._sandbox.trace import Touch, Trace
 
@@ -25,6 +32,15 @@ class LayerError(Exception):
     """The layer holds something that cannot be vouched for."""
 
 
+@define(eq=False)
+class Reading:
+    """A reading of the clock that became an mtime. Descendants that keep or copy it share it."""
+
+    taken: int
+    landed: int | None = None
+    """The mtime that promotion gave it."""
+
+
 @frozen
 class Write:
     """One net change. `place` binds a name to a new file or a new, empty directory."""
@@ -34,14 +50,18 @@ class Write:
     source: str = ""
     status: os.stat_result | None = None
     mtime: int | None = None
-    fresh: bool = False
-    """Whether the mtime is a reading of the clock, which is renewed when the write lands."""
+    reading: Reading | None = None
+    """Set if the mtime came from the clock. It is then renewed when it first lands."""
     in_place: bool = False
     """Whether a real run would have left the directory alone."""
 
     @property
     def resource(self) -> str:
         return ("times:" if self.action == "stamp" else "file:") + self.path
+
+    @property
+    def fresh(self) -> bool:
+        return self.reading is not None
 
     @property
     def is_directory(self) -> bool:
@@ -51,13 +71,20 @@ class Write:
 def restamp(groups: Sequence[Sequence[Write]], stamps: Callable[[int], range]) -> list[Write]:
     """Move fresh mtimes to the present, keeping their order, and that of the groups.
 
-    An old mtime would let make call a target up to date that was built since.
+    An old mtime would let make call a target up to date that was built since. So would renewing
+    one a second time, when a later candidate only moves the file or changes its mode.
     """
-    old = sorted({(i, w.mtime) for i, writes in enumerate(groups) for w in writes if w.fresh})
-    new = dict(zip(old, stamps(len(old)), strict=True)) if old else {}
+    readings = dict.fromkeys(
+        reading
+        for writes in groups
+        for reading in sorted((w.reading for w in writes if w.reading), key=lambda r: r.taken)
+    )
+    new = {reading: reading.landed for reading in readings}
+    if waiting := [reading for reading, landed in new.items() if landed is None]:
+        new.update(zip(waiting, stamps(len(waiting)), strict=True))
     return [
-        evolve(write, mtime=new[i, write.mtime]) if write.fresh else write
-        for i, writes in enumerate(groups)
+        evolve(write, mtime=new[write.reading]) if write.reading else write
+        for writes in groups
         for write in writes
     ]
 
@@ -71,6 +98,11 @@ class Layer:
     """The latest inherited write to each path, stamps aside."""
     opaque: set[str] = Factory(set)
     stamped: dict[str, int | None] = Factory(dict)
+    readings: dict[int, Reading] = Factory(dict)
+    """The ancestors' readings of the clock, by the mtime that each has in this layer."""
+    copied: dict[str, str] = Factory(dict)
+    """The version of each real directory that was copied in before the tracer could look."""
+    claims: dict[str, bytecode.Claim | None] = Factory(dict)
 
     def upper(self, index: int) -> str:
         return f"{self.folder}/{index}"
@@ -91,6 +123,7 @@ class Layer:
             os.mkdir(self.upper(index) + ".work", 0o700)
             os.mkdir(self.upper(index), 0o700)
             status = os.stat(root)
+            self.copied[root] = versions.of_status(status)
             if os.geteuid() and (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid()):
                 os.chmod(self.upper(index), stat.S_IMODE(status.st_mode) | 0o700)
             else:
@@ -100,6 +133,8 @@ class Layer:
     def seed(self, writes: Sequence[Write]) -> None:
         """Apply the ancestors' writes, oldest first."""
         for write in writes:
+            if write.reading and write.mtime is not None:
+                self.readings[write.mtime] = write.reading
             if write.action == "stamp":
                 if write.mtime is not None or write.path not in self.stamped:
                     self.stamped[write.path] = write.mtime
@@ -125,6 +160,7 @@ class Layer:
             status = os.lstat(path)
             if not stat.S_ISDIR(status.st_mode):
                 raise LayerError(f"{path} is no longer a directory")
+            self.copied[path] = versions.of_status(status)
             copy_entry(path, self.locate(path), status)
 
     def _seed_entry(self, write: Write) -> None:
@@ -141,6 +177,8 @@ class Layer:
             return
         self._seed_directory(parent_of(write.path))
         copy_entry(write.source, target, write.status)
+        if bytecode.source_of(write.path):
+            self.claims[write.path] = bytecode.read_claim(target)
         if write.path in self.opaque:
             os.setxattr(target, "user.overlay.opaque", b"y")
         if write.mtime is not None:
@@ -174,6 +212,7 @@ class Changes:
     moved_inodes: list[str] = Factory(list)
     """Files that a real run changes in place, where promotion gives the name a new inode."""
     size: int = 0
+    _readings: dict[int, Reading] = Factory(dict)
 
     def collect(self) -> None:
         touched, before = self.trace.touched, self.trace.paths
@@ -236,7 +275,12 @@ class Changes:
             self.moved_inodes.append(path)
         mtime = status.st_mtime_ns
         in_place = Touch.REPLACED not in touch
-        return [Write("place", path, source, status, mtime, mtime in self.fresh, in_place)]
+        return [Write("place", path, source, status, mtime, self._reading(mtime), in_place)]
+
+    def _reading(self, mtime: int) -> Reading | None:
+        if mtime in self.layer.readings:
+            return self.layer.readings[mtime]
+        return self._readings.setdefault(mtime, Reading(mtime)) if mtime in self.fresh else None
 
     def _directory(self, path: str, source: str, s: os.stat_result, touch: Touch) -> list[Write]:
         before = self.trace.paths.get(path, versions.ABSENT)
@@ -244,15 +288,22 @@ class Changes:
             if s.st_mode & stat.S_IRWXU != stat.S_IRWXU:
                 self.unpromotable.append(f"file:{path}: its owner could not fill the directory")
             return [Write("place", path, source, s)]
+        # Promotion keeps a directory that was removed and made again.
+        inherited = path in self.layer.inherited
+        if Touch.REPLACED in touch and not inherited:  # noqa: SIM102
+            if portable_attributes(source) != portable_attributes(path):
+                self.unpromotable.append(f"file:{path}: its extended attributes changed")
         if Touch.DIRTY in touch and not before.startswith(f"{s.st_mode:o} {s.st_uid} {s.st_gid} "):
             return [Write("chmod", path, source, s)]
         return []
 
     def _stamp(self, path: str, status: os.stat_result, touch: Touch) -> Write:
-        fresh = status.st_mtime_ns in self.fresh and bool(touch & ~(Touch.DIRTY | Touch.ATTRIBUTES))
+        mtime = status.st_mtime_ns
+        is_own = mtime in self.fresh and mtime not in self.layer.readings
+        changed = is_own and bool(touch & (Touch.REPLACED | Touch.CHANGED))
         is_new = not versions.is_directory(self.trace.paths.get(path, versions.ABSENT))
-        if fresh or is_new or Touch.TIMES_SET in touch:
-            return Write("stamp", path, mtime=status.st_mtime_ns, fresh=fresh)
+        if changed or is_new or Touch.TIMES_SET in touch:
+            return Write("stamp", path, mtime=mtime, reading=self._reading(mtime))
         return Write("stamp", path)
 
     def _check_access(self, touched: Mapping[str, Touch]) -> None:

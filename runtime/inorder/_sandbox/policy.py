@@ -70,7 +70,7 @@ READABLE = (
 _CONSTANT = ("/proc/filesystems", "/sys/fs/selinux", "/proc/self/maps")
 """What the time-independent programs read for themselves."""
 
-_CLOCK_IN_SHELL = re.compile(r"\b(?:SECONDS|EPOCHSECONDS|EPOCHREALTIME)\b|%-?\d*\([^)]*\)T")
+_CLOCK_IN_SHELL = re.compile(r"\b(?:SECONDS|EPOCHSECONDS|EPOCHREALTIME)\b|%[-+#\d.*]*\([^)]*\)T")
 _NEVER_IN_COMMAND = re.compile(
     r"\$\{?(?:\$|!(?![\w@#])|PPID\b|BASHPID\b)"
     r"|(?:^|[;&|({\n]|\b(?:do|then|else)\s)\s*times?(?=\s+[^\s=]|\s*$|\s*;)"
@@ -80,16 +80,23 @@ _TIMED_IN_COMMAND = re.compile(
     r"\bRANDOM\b|\b(?:eval|source|let|coproc|jobs|TMOUT|PS4)\b"
     r"|(?:^|[;&|({!\n]|\b(?:if|do|then|else|command|builtin)\s)\s*\.\s"
     r"|\$\{!|@P\}|\(\(|\bread\b[^;&|\n]*\s-\w*t"
+    r"|\b(?:set|declare|typeset)(?:\s+-\w*p\w*)?\s*(?:$|[;&|)>`\n])"
 )
 _METADATA_IN_TEXT = re.compile(
     r"\s-(?:nt|ot|N)\s|[mca]time|birthtime|nlink|st_ino|st_blocks|\.ino\b|\binode\b"
 )
 _RELATIVE_TO_NOW = re.compile(r"^-(?:[acm](?:min|time)|used|daystart|newer.t|\*)$", re.MULTILINE)
+_UNVERSIONED_IN_FIND = re.compile(
+    r"^-(?:inum|samefile|anewer|newer(?:a.|.a))$|%[-+#\d. ]*[aAi]", re.MULTILINE
+)
+"""Access times, and inode numbers, which find takes from the listing without a stat."""
 _METADATA_IN_ARGUMENTS = re.compile(
     r"^-(?:[ac]?newer\w*|f?ls|f?printf|inum|links|size|[a-zA-Z]{0,3}[ucUC][a-zA-Z\d]{0,3}"
     r"|-unified.*|-context.*)$",
     re.MULTILINE,
 )
+_DIFF_OF_PIPE = re.compile(r"^-\*?$|/(?:fd/|stdin$)", re.MULTILINE)
+"""diff -u prints the present as a pipe's time."""
 _LONG_LISTING = re.compile(r"^-(?:[a-zA-Z1]*[lgon]|-full-time|-format|\*)", re.MULTILINE)
 _INODE_LISTING = re.compile(r"^-(?:[a-zA-Z1]*i|-ino|\*)", re.MULTILINE)
 _INODE_FORMAT = re.compile(r"%[-#\d .+']*i|^-(?:\w*t|-terse|\*)", re.MULTILINE)
@@ -137,17 +144,21 @@ def judge(
     never = never_reusable(command)
     if found := _CLOCK_IN_SHELL.search(shell_text) or _RELATIVE_TO_NOW.search(arguments("find")):
         never = f"the command uses {found.group()}, which depends on the time"
+    elif found := _UNVERSIONED_IN_FIND.search(arguments("find")):
+        never = f"the command uses find's {found.group()}, which shows what has no version"
 
     plain_shell = not (
         _TIMED_IN_COMMAND.search(command)
         or any(name == "BASH_ENV" or name.startswith(("BASH_FUNC_", "LD_PRELOAD")) for name in env)
     )
+    diff = arguments("diff")
     exact = (
         plain_shell
         and all(_is_system_program(path, {"bash"}) for path, _ in programs[:1])
         and all(_is_system_program(path, _TIME_INDEPENDENT) for path, _ in programs[1:])
         and all(path in _CONSTANT for path in kernel_files)
         and not _LONG_LISTING.search(arguments("ls"))
+        and not (_DIFF_OF_PIPE.search(diff) and _METADATA_IN_ARGUMENTS.search(diff))
     )
 
     observers = "mo"

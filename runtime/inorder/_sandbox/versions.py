@@ -6,6 +6,7 @@
     times:PATH    a directory's mtime, ctime and link count
     links:PATH    its link count alone, where a candidate set its times
     mtime:PATH    its mtime alone, where an ancestor candidate changes only its ctime
+    acl:PATH      a directory's default ACL, which decides the modes of new files
     holders:PATH  whether any process has the file open
     port:tcp/N    whether any process outside the sandbox has the port
 
@@ -13,6 +14,7 @@ Only a file's signature and a directory's times never repeat. `validation` guard
 """
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import os
@@ -85,6 +87,15 @@ def _letter_of(entry: os.DirEntry[str]) -> str:
     if entry.is_file(follow_symlinks=False):
         return "f"
     return "d" if entry.is_dir(follow_symlinks=False) else "l" if entry.is_symlink() else "o"
+
+
+def of_default_acl(path: str) -> str:
+    try:
+        return os.getxattr(path, "system.posix_acl_default", follow_symlinks=False).hex()
+    except OSError as error:
+        if error.errno not in (errno.ENODATA, errno.ENOTSUP):
+            raise
+        return "none"
 
 
 def of_holders(path: str) -> str:

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #define NOFOLLOW AT_SYMLINK_NOFOLLOW
@@ -54,8 +55,28 @@ static void on_xattr(struct call *call, struct place place, size_t size)
 /* A directory's attributes are versioned by its ctime. ls reads them only to print a "+". */
 static void on_read_xattr(struct call *call, struct place place)
 {
-    if (IS(DIR, place) && !place.node->error)
-        place.node->times_seen_by |= KIND(program_kind(call));
+    if (!EXISTS(place) || place.node->error)
+        return;
+    char kind = program_kind(call);
+    if (kind != 'm')
+        require_plain_acl(place.node);
+    if (IS(DIR, place))
+        place.node->times_seen_by |= KIND(kind);
+}
+
+static void on_truncate(struct place place)
+{
+    prepare_write(place);
+    on_modify(place, ATTRIBUTES);
+}
+
+/* Root may raise a hard limit, but not from inside a user namespace. */
+static void on_set_limit(struct call *call, int resource, uint64_t address)
+{
+    struct rlimit wanted, present;
+    if (!geteuid() && address && peek(call, address, &wanted, sizeof wanted) &&
+        !prlimit(call->tid, resource, NULL, &present) && wanted.rlim_max > present.rlim_max)
+        barrier("the command raised a hard limit");
 }
 
 static void on_statfs(struct call *call, struct place place)
@@ -171,7 +192,7 @@ static bool handle_write(struct call *call)
     case SYS_renameat2:
         on_rename(call, PATH_AT(0, NOFOLLOW), PATH_AT(2, NOFOLLOW), (unsigned)INT(4));
         break;
-    case SYS_truncate: on_modify(PATH(0, 0), ATTRIBUTES); break;
+    case SYS_truncate: on_truncate(PATH(0, 0)); break;
     case SYS_chmod: on_modify(PATH(0, 0), ATTRIBUTES); break;
     case SYS_fchmod: on_modify(FD(0), ATTRIBUTES); break;
     case SYS_fchmodat: on_modify(PATH_AT(0, 0), ATTRIBUTES); break;
@@ -218,10 +239,14 @@ static bool handle_other(struct call *call)
         signals_can_interrupt = true;
         break;
     case SYS_rt_sigaction: on_child_handler(call); break;
-    case SYS_getpgid: case SYS_getsid: case SYS_pidfd_open: case SYS_prlimit64:
-    case SYS_sched_setaffinity:
+    case SYS_getpgid: case SYS_getsid: case SYS_pidfd_open: case SYS_sched_setaffinity:
         require_own_process(INT(0));
         break;
+    case SYS_prlimit64:
+        require_own_process(INT(0));
+        on_set_limit(call, INT(1), ARG(2));
+        break;
+    case SYS_setrlimit: on_set_limit(call, INT(0), ARG(1)); break;
 
     case SYS_setuid: require_own_ids(call, 0, 1, geteuid()); break;
     case SYS_setreuid: require_own_ids(call, 0, 2, geteuid()); break;

@@ -2,7 +2,11 @@
 #include "helper.h"
 
 #include <linux/magic.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #define DIRTY_PAGE_SECONDS 300
 
@@ -12,14 +16,43 @@ static bool is_foreign(const struct node *node)
            (node->base.stx_uid != geteuid() || node->base.stx_gid != getegid());
 }
 
+static bool acl_names_others(const char *path, const char *attribute)
+{
+    struct {
+        struct posix_acl_xattr_header header;
+        struct posix_acl_xattr_entry entries[64];
+    } acl;
+    ssize_t size = lgetxattr(path, attribute, &acl, sizeof acl);
+    if (size < (ssize_t)sizeof acl.header)
+        return size < 0 && errno == ERANGE;
+    for (size_t i = 0; i < ((size_t)size - sizeof acl.header) / sizeof *acl.entries; i++)
+        if ((acl.entries[i].e_tag == ACL_USER && acl.entries[i].e_id != geteuid()) ||
+            (acl.entries[i].e_tag == ACL_GROUP && acl.entries[i].e_id != getegid()))
+            return true;
+    return false;
+}
+
+/* An unprivileged namespace has no ids for other users, so it can neither show nor copy these. */
+void require_plain_acl(struct node *node)
+{
+    if (!geteuid() || node->error || node->flags & ACL_IS_PLAIN)
+        return;
+    if (acl_names_others(node->path, "system.posix_acl_access") ||
+        acl_names_others(node->path, "system.posix_acl_default"))
+        barrier("%s has an ACL that names another user or group", node->path);
+    node->flags |= ACL_IS_PLAIN;
+}
+
 /* An unprivileged overlay cannot copy up what belongs to another user or group. */
-static void require_copy_up(const struct node *node, const struct node *written)
+static void require_copy_up(struct node *node, const struct node *written)
 {
     if (!written->root)
         barrier("the command wrote %s, outside the overlays", written->path);
-    for (; node != written->root->node; node = node->parent)
+    for (; node != written->root->node; node = node->parent) {
         if (is_foreign(node))
             barrier("the command wrote %s, but %s has another owner", written->path, node->path);
+        require_plain_acl(node);
+    }
 }
 
 /* Answers a write that the real file system refuses, as when Python caches a system module. */
@@ -48,6 +81,9 @@ static void change_inode(const struct place *place, unsigned flags)
     if (is_foreign(node))
         barrier("the command changed %s, which has another owner", node->path);
     require_one_link(place);
+    /* Promotion gives the name a new inode, at which no server or reader is waiting. */
+    if (!node->error && !IS(REG, *place) && !IS(DIR, *place) && !IS(LNK, *place))
+        barrier("the command changed %s, which is a device, socket or FIFO", node->path);
     node->flags |= DIRTY | flags | (node->flags & REPLACED ? 0 : IN_PLACE);
 }
 
@@ -85,6 +121,16 @@ void read_contents(struct node *node)
     if (fcntl(fd, F_SETLEASE, F_RDLCK) && errno == EAGAIN)
         barrier("another process has %s open for writing", node->path);
     close(fd);
+}
+
+/* A mapping of the real file would not show what is written to the overlay's copy. */
+void prepare_write(struct place place)
+{
+    if (!IS(REG, place))
+        return;
+    if ((place.node->flags & (OPENED | WRITTEN)) == OPENED && file_is_mapped(place.node))
+        barrier("the command wrote %s, which it had mapped into memory", place.node->path);
+    place.node->flags |= WRITTEN;
 }
 
 static void open_special(const struct place *place)
@@ -131,6 +177,8 @@ void on_open(struct call *call, int directory, uint64_t address, int flags)
     } else if (!IS(REG, place)) {
         open_special(&place);
     } else {
+        if (writing)
+            prepare_write(place);
         read_contents(place.node);
         if (writing && !refused(call, place.node))
             change_inode(&place, 0);
@@ -146,8 +194,20 @@ void on_create(struct call *call, struct place place, bool is_symlink)
         relink(call, place.node);
 }
 
+static bool is_really_read_only(const struct node *node)
+{
+    struct statvfs filesystem;
+    return !statvfs(node->path, &filesystem) && filesystem.f_flag & ST_RDONLY;
+}
+
 void on_remove(struct call *call, struct place place)
 {
+    /* The kernel would complain of the sandbox's read-only root before it looked for the name. */
+    if (place.node && !place.node->root && place.indirect)
+        barrier("the command tried to remove %s, outside the overlays", place.node->path);
+    if (place.node && !place.node->root && place.error == ENOENT &&
+        !is_really_read_only(place.node->parent))
+        answer(call, -ENOENT);
     if (!EXISTS(place) || place.node == tree || refused(call, place.node->parent))
         return;
     limits_check_space(); /* this may be the clean-up after an ENOSPC that only we caused */
@@ -166,12 +226,16 @@ void on_rename(struct call *call, struct place from, struct place to, unsigned f
 {
     if (flags & ~(unsigned)RENAME_NOREPLACE)
         barrier("the command exchanged two files");
-    if (!EXISTS(from) || !to.node || to.error == EACCES)
+    if (!from.node || !to.node)
         return;
+    /* The kernel looks at the mounts before it looks for the names. */
     if (from.node->root != to.node->root)
         barrier("the command moved %s to another overlay", from.node->path);
-    if (from.node == to.node || (flags && EXISTS(to)))
-        return;
+    if (!from.node->root)
+        barrier("the command moved %s, outside the overlays", from.node->path);
+    if (!EXISTS(from) || to.error == EACCES || from.indirect || to.indirect ||
+        from.node == to.node || (flags && EXISTS(to)))
+        return; /* the kernel will change nothing */
     if (IS(DIR, from) && !from.node->error && S_ISDIR(from.node->base.stx_mode)) {
         move_directory(call, from, to);
         return;

@@ -40,7 +40,7 @@ static const short harmless[] = {
     SYS_futex, SYS_set_robust_list, SYS_set_tid_address, SYS_rseq, SYS_arch_prctl, SYS_setsid,
     SYS_setpgid, SYS_getpgrp, SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid,
     SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_capget, SYS_getrlimit,
-    SYS_setrlimit, SYS_getrusage, SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_getparam,
+    SYS_getrusage, SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_getparam,
     SYS_sched_getscheduler, SYS_sched_get_priority_max, SYS_sched_get_priority_min, SYS_getcpu,
 
     SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigtimedwait,
@@ -82,6 +82,17 @@ static void by_argument(int number, size_t argument, bool allow, const unsigned 
     decide(!allow);
 }
 
+static void allow_reading_own_limits(void)
+{
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 6, SYS_prlimit64);
+    load(offsetof(struct seccomp_data, args[0])); /* the process */
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 3, 0);
+    load(offsetof(struct seccomp_data, args[2])); /* the new limit */
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0);
+    decide(true);
+    decide(false);
+}
+
 #define VALUES(...) (const unsigned[]){__VA_ARGS__}, COUNT(((const unsigned[]){__VA_ARGS__}))
 #define ALLOW_IF(number, argument, ...) by_argument(number, argument, true, VALUES(__VA_ARGS__))
 #define TRACE_IF(number, argument, ...) by_argument(number, argument, false, VALUES(__VA_ARGS__))
@@ -97,7 +108,7 @@ int filter_install(void)
              FIOCLEX, FIONCLEX, FICLONE_REQUEST);
     ALLOW_IF(SYS_fcntl, 1, F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL,
              F_GETPIPE_SZ, F_SETPIPE_SZ, F_ADD_SEALS, F_GET_SEALS);
-    ALLOW_IF(SYS_prlimit64, 0, 0);
+    allow_reading_own_limits();
     ALLOW_IF(SYS_sendto, 5, 0);
     TRACE_IF(SYS_rt_sigaction, 0, SIGCHLD);
 

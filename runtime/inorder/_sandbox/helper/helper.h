@@ -122,6 +122,8 @@ enum {
     GUARDED = 1 << 11,
     OPENED = 1 << 12,
     CHILDLESS = 1 << 13, /* not a directory in the view at the end */
+    WRITTEN = 1 << 14,
+    ACL_IS_PLAIN = 1 << 15,
 };
 
 struct node {
@@ -149,6 +151,7 @@ void tree_mark_layered(struct node *node, unsigned flags);
 void tree_guard(struct node *directory);
 bool tree_is_clean(const struct node *node);
 bool tree_is_real_directory(const struct node *node);
+bool tree_was_replaced(const struct node *node, const struct statx *in_view);
 int tree_view(const struct node *node, struct statx *status);
 const char *view_path(const struct node *node);
 void tree_report_times(const struct node *node);
@@ -159,6 +162,7 @@ struct place {
     struct node *node; /* NULL if the kernel will fail on the way, or for a pipe or /proc */
     int error;         /* 0, ENOENT, EACCES, or EPERM for a file of /proc or /sys */
     struct statx status;
+    bool indirect; /* named by ".", ".." or "LINK/", which cannot be removed or renamed */
 };
 
 struct place walk(struct call *call, int directory, const char *path, bool follow);
@@ -167,6 +171,10 @@ struct place walk_fd(struct call *call, int fd);
 void relink(struct call *call, struct node *node);
 #define EXISTS(place) ((place).node && !(place).error)
 #define IS(type, place) (EXISTS(place) && S_IS##type((place).status.stx_mode))
+
+/* usage.c */
+bool directory_is_in_use(const struct node *directory);
+bool file_is_mapped(const struct node *file);
 
 /* calls.c, files.c, move.c, status.c, listing.c, programs.c, network.c */
 extern bool signals_can_interrupt;
@@ -183,6 +191,8 @@ void on_modify(struct place place, unsigned flags);
 void on_lock(struct call *call, int fd);
 void on_access(struct call *call, struct place place, int mode);
 void read_contents(struct node *node);
+void prepare_write(struct place place);
+void require_plain_acl(struct node *node);
 
 void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_t buffer,
              const unsigned *statx_mask);

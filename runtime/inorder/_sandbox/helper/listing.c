@@ -196,7 +196,7 @@ void on_getdents(struct call *call)
     if (!directory->root)
         return;
     bool layered = directory->error || directory->flags & (CHANGED | LAYER_TIMES | OPAQUE);
-    bool merged = tree_is_real_directory(directory) && !(directory->flags & REPLACED);
+    bool merged = tree_is_real_directory(directory) && !tree_was_replaced(directory, &place.status);
     bool ordered = has_hash_order(directory->root) && (!merged || directory->listing->hashed);
     if (layered && !ordered)
         report("disordered", directory->path, (char[]){program_kind(call), '\0'});

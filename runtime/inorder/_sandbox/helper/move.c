@@ -76,6 +76,8 @@ void move_directory(struct call *call, struct place from, struct place to)
         return; /* the kernel refuses these before the overlay is asked */
     errno = EEXIST;
     check(to.error, &move);
+    if (directory_is_in_use(from.node)) /* it would be left with the deleted original */
+        barrier("the command renamed the directory %s, which it is using", from.node->path);
     relink(call, from.node);
     relink(call, to.node);
     move_entry(&move, from, to);

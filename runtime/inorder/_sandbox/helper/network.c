@@ -9,6 +9,7 @@
 #include <sys/un.h>
 
 #define TCP_LISTENING 0x0A
+#define DNS_PORT 53
 #define GLIBC_REQUEST_BYTES 20
 
 void on_socket(struct call *call)
@@ -56,6 +57,8 @@ static void use_port(struct call *call, unsigned port, bool binding)
     bool tcp = type == SOCK_STREAM;
     if (!port || (!binding && port_is_bound(jail.init, tcp, port)))
         return;
+    if (port == DNS_PORT) /* Docker redirects it to a resolver that listens elsewhere */
+        barrier("the command asked a name server");
     if (port_is_bound(getpid(), tcp, port))
         barrier("the command used port %u, which belongs to a process outside the sandbox", port);
     if (binding && port < 1024 && geteuid())
@@ -68,6 +71,19 @@ static void use_port(struct call *call, unsigned port, bool binding)
 static bool is_local(uint32_t address)
 {
     return !address || ntohl(address) >> 24 == 127;
+}
+
+/* A new network namespace has ::1 even where the host has turned IPv6 off. */
+static void require_ipv6_loopback(void)
+{
+    static bool found;
+    FILE *addresses = found ? NULL : fopen("/proc/net/if_inet6", "r");
+    for (char line[128]; addresses && fgets(line, sizeof line, addresses);)
+        found |= starts_with(line, "00000000000000000000000000000001 ");
+    if (addresses)
+        fclose(addresses);
+    if (!found)
+        barrier("the command used ::1, which this machine does not have");
 }
 
 static void use_socket_file(struct call *call, const struct sockaddr_un *address, size_t size,
@@ -133,6 +149,8 @@ void on_address(struct call *call, uint64_t pointer, size_t size, bool binding)
         if (!IN6_IS_ADDR_LOOPBACK(v6) && !IN6_IS_ADDR_UNSPECIFIED(v6) &&
             !(IN6_IS_ADDR_V4MAPPED(v6) && is_local(v6->s6_addr32[3])))
             break;
+        if (IN6_IS_ADDR_LOOPBACK(v6) && binding)
+            require_ipv6_loopback();
         use_port(call, ntohs(address.v6.sin6_port), binding);
         return;
     case AF_NETLINK:

@@ -58,7 +58,7 @@ static void correct(struct node *node, struct statx *status)
     if (tree_is_clean(node) && tree_view(node, status)) /* otherwise the walk has just looked */
         incomplete("%s changed during the run", node->path);
     set_device(status, node->root);
-    if (node->error || node->flags & (REPLACED | OPAQUE))
+    if (node->error || node->flags & OPAQUE || tree_was_replaced(node, status))
         return;
     status->stx_ino = node->base.stx_ino;
     status->stx_btime = node->base.stx_btime;
@@ -130,8 +130,13 @@ void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_
              const unsigned *statx_mask)
 {
     struct place place = walk_argument(call, directory, path, flags);
-    if (!EXISTS(place))
+    if (!EXISTS(place)) {
+        /* The times of a pipe or of a file in /proc are readings of the clock. */
+        if (!place.node && statx_mask && *statx_mask & (UNSTABLE | STATX_ATIME) &&
+            program_kind(call) == 'm')
+            report("kernel", "a file without a path", "");
         return;
+    }
     struct node *node = place.node;
     bool layered = node->error || node->flags & (DIRTY | INHERITED | CHANGED | LAYER_TIMES);
     struct statx status = layered ? place.status : node->base;

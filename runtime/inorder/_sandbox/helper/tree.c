@@ -92,6 +92,14 @@ bool tree_is_real_directory(const struct node *node)
     return !node->error && S_ISDIR(node->base.stx_mode) && !(node->flags & OPAQUE);
 }
 
+/* An attempt to remove a directory can fail. Only a merged directory shows one link. */
+bool tree_was_replaced(const struct node *node, const struct statx *in_view)
+{
+    bool survived = tree_is_real_directory(node) && S_ISDIR(in_view->stx_mode) &&
+                    in_view->stx_nlink == 1;
+    return node->flags & REPLACED && !survived;
+}
+
 static void look(struct node *node)
 {
     node->flags |= LOOKED;

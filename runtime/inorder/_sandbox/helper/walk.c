@@ -50,7 +50,7 @@ static void note_walker(struct call *call, struct node *node)
 static struct place look_at(struct call *call, struct node *node)
 {
     refuse_overlap(node->relinker, call, node);
-    struct place place = {node, node->error, node->base};
+    struct place place = {.node = node, .error = node->error, .status = node->base};
     if (tree_is_clean(node))
         return place;
     if (node->error == EACCES)
@@ -167,6 +167,7 @@ static struct place resolve(struct call *call, struct node *directory, const cha
             if (!open_to_all && faccessat(jail.view, view_path(directory), X_OK, 0))
                 barrier("the command cannot search %s", directory->path);
             place = look_at(call, name[1] && directory->parent ? directory->parent : directory);
+            place.indirect = true;
             continue;
         }
         if (directory == tree && !strcmp(name, "sys")) {
@@ -190,7 +191,9 @@ static struct place resolve(struct call *call, struct node *directory, const cha
         }
         if (snprintf(joined, sizeof joined, "%s%s", target, rest) >= (int)sizeof joined)
             barrier("the command used a path that is too long");
-        return resolve(call, directory, joined, follow, hops + 1);
+        place = resolve(call, directory, joined, follow, hops + 1);
+        place.indirect |= !rest[strspn(rest, "/")];
+        return place;
     }
 }
 
@@ -200,6 +203,13 @@ static bool path_of(struct call *call, int fd, char into[PATH_MAX])
     if (fd != AT_FDCWD)
         snprintf(name, sizeof name, "fd/%d", fd);
     return tracee_link(call, name, into) && *into == '/';
+}
+
+/* We reach a descriptor or a working directory from the root, where the kernel starts at it. */
+static void require_reachable(const char *path)
+{
+    if (path[1] && faccessat(jail.view, path + 1, F_OK, AT_SYMLINK_NOFOLLOW) && errno == EACCES)
+        barrier("the command used %s, which cannot be reached from the root", path);
 }
 
 struct place walk_fd(struct call *call, int fd)
@@ -212,6 +222,8 @@ struct place walk_fd(struct call *call, int fd)
     if (within(path, "/proc") || within(path, "/sys"))
         return nowhere;
     struct place place = resolve(call, tree, path, false, 0);
+    if (!EXISTS(place))
+        require_reachable(path);
     /* Another process may be renaming something onto that path, but not onto the descriptor. */
     if (EXISTS(place) && fd != AT_FDCWD && place.node->flags & DIRTY) {
         snprintf(path, sizeof path, "/proc/%d/fd/%d", call->tid, fd);
@@ -231,7 +243,10 @@ struct place walk(struct call *call, int directory, const char *path, bool follo
     if (is_deleted(start))
         barrier("the command used a directory that was deleted");
     snprintf(whole, sizeof whole, "%s/%s", start, path);
-    return resolve(call, tree, whole, follow, 0);
+    struct place place = resolve(call, tree, whole, follow, 0);
+    if (!place.node || place.error == EACCES)
+        require_reachable(start);
+    return place;
 }
 
 struct place walk_argument(struct call *call, int directory, uint64_t address, int at_flags)
