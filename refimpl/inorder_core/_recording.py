@@ -95,6 +95,7 @@ class RecordingContext(Context):
 
     def irreversible(self, what: str) -> NoReturn:
         if not self._closed:
+            self._complete = False  # Another of the tool's threads may end the run before the word.
             self._close()
             self._escalate(Effect.IRREVERSIBLE, str(what))
         raise Stopped(what)
@@ -148,9 +149,9 @@ class RecordingContext(Context):
 
     def _reach(self, effect: Effect, resource: str) -> None:
         if not self._closed and effect not in self._effects:
-            self._effects.add(effect)
             if not self._escalate(effect, resource):
                 self._close()
+            self._effects.add(effect)  # Only now, lest another of the tool's threads get ahead.
         if self._closed:
             raise Stopped(resource)
 

@@ -4,11 +4,16 @@ import collections
 import dataclasses
 import datetime
 import os
+import time
 
 import pytest
 
 from inorder_core import Effect, MemoryStore, Outcome, Outside, Tool
+from inorder_core._context import Stopped
+from inorder_core._observation import Observation
 from inorder_core._plain import fingerprint
+from inorder_core._recording import RecordingContext
+from inorder_core._world import World
 from tests.reference.support import call, run_early, setup
 
 
@@ -146,6 +151,25 @@ def test_a_clock_that_jumps_and_comes_back_has_moved():
     ex, _ = setup(tools=[tool], clock=lambda: readings.pop(0) if readings else 0.0)
     run_early(ex, call("now"))
     assert ex.run(call("now")).value == 0.0
+
+
+def test_a_second_thread_cannot_get_ahead_of_an_escalation():
+    """The first escalation is held up, and what another thread would do meanwhile is done in it."""
+    told = []
+
+    def escalate(effect, resource):
+        told.append(effect)
+        if len(told) == 1:
+            ctx.now()
+            assert told == [Effect.TIMED, Effect.TIMED]
+        elif effect is Effect.IRREVERSIBLE:
+            assert not ctx._record(Observation(), ended=True, intact=True).complete
+        return True
+
+    ctx = RecordingContext(World(MemoryStore(), {}, time.time), [], escalate)
+    ctx.now()
+    with pytest.raises(Stopped):
+        ctx.irreversible("mail")
 
 
 def test_an_argument_that_cannot_be_printed_does_not_stop_a_journalled_call(tmp_path):
