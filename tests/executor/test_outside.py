@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from inorder import Call, Caveat, Effect, Executor, Http, Outside, Service, Shell, Tool
-from tests.executor.support import asynchronous, turns
+from inorder import Call, Caveat, Effect, Executor, Http, MemoryStore, Outside, Service, Shell, Tool
+from tests.executor.support import PATIENCE, asynchronous, turns, until
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -181,3 +181,31 @@ def test_a_services_files_are_found_among_links_that_loop(workspace, log, patter
             sh.settle()
             (workspace / edited).write_text("newer")
             assert sh.call(Call("ask")).reused is reused
+
+
+@asynchronous
+async def test_a_probe_made_for_a_cancelled_call_does_not_validate_a_later_one():
+    service, probes = MemoryStore({"price": 1}), []
+
+    def probe():
+        version, reply = service.version("price"), threading.Event()
+        probes.append((reply, threading.current_thread()))
+        reply.wait(PATIENCE)
+        return version
+
+    tool = Tool(lambda ctx: ctx.fetch("price"), Effect.EXTERNAL, name="price")
+    outside = {"price": Outside(read=lambda: service.read("price"), probe=probe, early=True)}
+    async with Executor(tools=[tool], outside=outside, patience=PATIENCE) as ex:
+        ex.speculate(Call("price"))
+        await ex.settle()
+        cancelled = ex.issue(Call("price"))
+        await until(lambda: probes)
+        cancelled.cancel()
+        service.write("price", 2)
+        later = ex.issue(Call("price"))
+        await until(lambda: len(probes) == 2)
+        for reply, thread in probes:
+            reply.set()
+            thread.join()
+            await turns()
+        assert (await later).value == 2

@@ -221,6 +221,7 @@ class ToolEarly(Early):
         self._invocation: Invocation | None = None
         self._limit: asyncio.TimerHandle | None = None
         self._released = False
+        self._probes = 0
         self._validated: dict[str, str] = {}
         self._writes: dict[str, Write] = {}
 
@@ -289,8 +290,11 @@ class ToolEarly(Early):
     def probe(self, head: Work, reporter: Reporter) -> None:
         assert self.record is not None
         reads = self.record.reads
+        self._probes = number = self._probes + 1
 
         def done(ending: Ending) -> None:
+            if number != self._probes:  # It looked for a call since cancelled, so too early.
+                return
             if ending.error is not None:
                 why = type(ending.error).__name__
                 reporter.discard(self, f"dependency check: a probe of its reads raised {why}")
