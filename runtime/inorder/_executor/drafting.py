@@ -51,7 +51,11 @@ class _Detached:
     async def draft(self) -> AsyncIterator[Sequence[Draft]]:
         reply: concurrent.futures.Future[Any] = concurrent.futures.Future()
         self._submit(functools.partial(self._draft, reply))
-        offer = await asyncio.wrap_future(reply)
+        try:
+            offer = await asyncio.wrap_future(reply)
+        except asyncio.CancelledError:
+            reply.add_done_callback(_abandon)
+            raise
         ready: Any = types.SimpleNamespace(draft=lambda: offer)
         async with contextlib.aclosing(offers(ready)) as instalments:
             async for drafts in instalments:
@@ -80,6 +84,12 @@ class _Detached:
                 job()
             except BaseException:
                 logger.debug("%s failed", type(self._drafter).__name__, exc_info=True)
+
+
+def _abandon(reply: concurrent.futures.Future[Any]) -> None:
+    """Close an async drafter's coroutine that came too late, or Python warns of it."""
+    if not reply.cancelled() and isinstance(offer := reply.result(), types.CoroutineType):
+        offer.close()
 
 
 def _members(drafter: Drafter) -> list[Drafter]:
