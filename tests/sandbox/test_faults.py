@@ -91,6 +91,7 @@ def test_sigkill_at_every_step_of_a_promotion(lab, storage):
     before = snapshot(lab.ws)
     lab.given(EDIT)
     after, seen = snapshot(lab.ws), []
+    mounts = Path("/proc/self/mountinfo").read_text()
     # The helper does the same at each step, so a sample is enough under the sanitizers.
     for number in itertools.count(0, 9 if "sanitized" in lab.helper else 1):
         lab.given(f"rm -rf ./*; {TREE}")
@@ -108,7 +109,7 @@ def test_sigkill_at_every_step_of_a_promotion(lab, storage):
             break
     assert seen == sorted(seen)
     assert (seen[0], seen[-2]) == (0, 1), seen
-    assert str(lab.scratch) not in Path("/proc/self/mountinfo").read_text()
+    assert Path("/proc/self/mountinfo").read_text() == mounts
 
 
 def crash_after_journalling(lab, command):
@@ -328,9 +329,10 @@ def test_the_workspace_lock_excludes_and_gives_up(lab):
 
 def test_scratch_is_private_and_holds_no_environment(lab):
     os.umask(0)
-    lab.early("echo 1 > a", env={**lab.env, "TOKEN": "hunter2"})
+    lab.early("echo $SHOWN > a", env={**lab.env, "TOKEN": "hunter2", "SHOWN": "on-purpose"})
     store = Path(lab.box.session.store)
     assert stat.S_IMODE(store.stat().st_mode) == 0o700
+    assert lab.real(f"grep -rsl on-purpose {store}")[0].endswith(b"/a\n")
     assert lab.real(f"grep -rsl hunter2 {store}")[0] == b""
 
 

@@ -63,19 +63,29 @@ def test_an_inherited_mtime_is_not_renewed_by_a_child(lab, keep):
 @pytest.mark.parametrize("joined", [False, True])
 def test_an_edit_in_the_second_of_the_one_before_hides_behind_a_pyc(lab, compiled, joined):
     show, edit = "python -Sc 'import m; print(m.x)'", "echo x = 2 > m.py"
-    for _ in range(20):
-        lab.given("rm -rf __pycache__")
-        time.sleep(1 - time.time() % 1)
-        lab.given("echo x = 1 > m.py")
+    lab.given(f"echo x = 1 > m.py; {show}; mv __pycache__ kept; mkdir __pycache__")
+    [kept] = (lab.ws / "kept").iterdir()
+    code = kept.read_bytes()
+
+    def attempt(lead):
+        """Plant bytecode of a coming second, and start the edit as that second begins."""
+        second = int(time.time()) + lead
+        kept.write_bytes(code[:8] + struct.pack("<I", second) + code[12:])
+        plant, parent = "cp kept/* __pycache__", None
         if compiled == "for real":
-            lab.given(show)
-        parent = None if compiled == "for real" else lab.early(show)
-        last = lab.start(f"{edit}; {show}", parent) if joined else None
-        record = (last or lab.start(show, lab.early(edit, parent))).record
-        if record.stdout == b"1\n":
-            assert "cached bytecode" in record.incomplete
-            return
-        assert not record.reasons
+            lab.given(plant)
+        else:
+            parent = lab.early(plant)
+        if not joined:
+            parent = lab.early(edit, parent)
+        time.sleep(max(0, second + 0.02 - time.time()))
+        return lab.start(f"{edit}; {show}" if joined else show, parent).record
+
+    for lead in [1, 1, *[2] * 30]:  # a busy machine can miss the second
+        if (record := attempt(lead)).stdout == b"1\n":
+            break
+    assert record.stdout == b"1\n"
+    assert "cached bytecode" in record.incomplete
 
 
 def test_bytecode_that_an_ancestor_compiled_is_fine(lab):
@@ -212,3 +222,25 @@ def test_raising_a_hard_limit(lab):
         lab.matches_bash(f"{command}; ulimit -n 200")
     else:
         assert "hard limit" in lab.refused(f"{command}; ulimit -n 200")
+
+
+def test_the_commands_path_does_not_choose_the_shell(lab):
+    lab.given("mkdir bin; cp /bin/echo bin/bash")
+    run = lab.early("echo ${BASH_VERSION:+bash}", env={"PATH": f"{lab.ws}/bin"})
+    assert run.record.stdout == b"bash\n"
+
+
+@pytest.mark.parametrize("show", ["rm -rv d", "cp -rv d e", python("print(os.listdir('d'))")])
+def test_the_order_of_new_names_on_another_file_system(lab, show):
+    enter_user_namespace()
+    mount("tmpfs", lab.ws)
+    lab.given("mkdir d; : > d/old")
+    assert "shows the order" in lab.refused(f": > d/new; {show}")
+    lab.early(": > d/new; cp -r d e; rm -r d")
+
+
+def test_a_failed_change_leaves_a_directorys_times_to_be_read(lab):
+    lab.given("mkdir -p d/full/x")
+    run = lab.early("rmdir d/full; " + python("print(os.stat('d'))"))
+    lab.given("touch d")
+    assert f"times:{lab.ws}/d" in lab.outdated(run)

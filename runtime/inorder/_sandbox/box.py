@@ -5,6 +5,7 @@ import functools
 import itertools
 import os
 import platform
+import shutil
 import sys
 from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
@@ -56,7 +57,8 @@ class Sandbox:
         except OSError:
             self.session.close()
             raise
-        self._setting = Setting(self.workspace, helper, limits or Limits(), self.session)
+        bash = shutil.which("bash") or "bash"
+        self._setting = Setting(self.workspace, helper, limits or Limits(), self.session, bash)
         self._numbers = itertools.count()
         self._runs: list[Run] = []
         self._closed = False

@@ -101,6 +101,10 @@ _LONG_LISTING = re.compile(r"^-(?:[a-zA-Z1]*[lgon]|-full-time|-format|\*)", re.M
 _INODE_LISTING = re.compile(r"^-(?:[a-zA-Z1]*i|-ino|\*)", re.MULTILINE)
 _INODE_FORMAT = re.compile(r"%[-#\d .+']*i|^-(?:\w*t|-terse|\*)", re.MULTILINE)
 _UNSORTED_LISTING = re.compile(r"^-(?:[a-zA-Z1]*[Uf]|-sort|\*)", re.MULTILINE)
+_ORDER_IN_TEXT = re.compile(
+    r"\b(?:rm|cp|mv|chmod|chown|chgrp)\b[^;&|\n]*\s(?:-[a-zA-Z]*[vc]|--verbose|--changes)"
+    r"|\b(?:listdir|scandir|iterdir|walk|[ir]?glob|readdir(?:Sync)?)\b"
+)
 
 
 def never_reusable(command: str) -> str | None:
@@ -174,6 +178,8 @@ def judge(
     if not plain_shell or any(p.endswith(("/bash", "/dash", "/sh")) for p, _ in programs[1:]):
         dependants += "s"
     order_showers = "rfo" + ("m" if _UNSORTED_LISTING.search(arguments("ls")) else "")
+    if _ORDER_IN_TEXT.search(command):
+        order_showers += "bu"
     clock: Clock = "never" if never else "exact" if exact else "timed"
     return Verdict(clock, never, observers, dependants, order_showers)
 

@@ -34,6 +34,8 @@ class Setting:
     helper: str
     limits: Limits
     session: Session
+    bash: str
+    """Found on this process's PATH, as for a real run, and not on the command's."""
 
 
 @frozen
@@ -235,6 +237,7 @@ class Run:
         limits = setting.limits
         single = {
             **descriptors,
+            "bash": setting.bash,
             "command": request.command,
             "cwd": request.cwd,
             "umask": request.umask,

@@ -80,7 +80,8 @@ static void set(const char *key, char *value)
         NUMBER(err),       NUMBER(memory),    NUMBER(fine_device), NUMBER(milliseconds),
         NUMBER(output),    NUMBER(disk),      NUMBER(processes),   NUMBER(paths),
         TEXT(command),     TEXT(cwd),         TEXT(workspace),     TEXT(scratch),
-        STRINGS(env),      STRINGS(programs), STRINGS(inherited),  STRINGS(readable),
+        TEXT(bash),        STRINGS(env),      STRINGS(programs),   STRINGS(inherited),
+        STRINGS(readable),
     };
     for (size_t i = 0; i < COUNT(settings); i++) {
         if (strcmp(key, settings[i].key))

@@ -48,7 +48,7 @@ struct root { /* a directory that is covered by an overlay */
 };
 
 extern struct config {
-    const char *command, *cwd, *workspace, *scratch;
+    const char *bash, *command, *cwd, *workspace, *scratch;
     struct strings env, inherited, programs, readable;
     struct root roots[8];
     size_t root_count;

@@ -99,7 +99,7 @@ static _Noreturn void run_command(void)
     umask((mode_t)config.umask);
     environ = config.env.at ? config.env.at : no_variables;
     if (!chdir(config.cwd))
-        execlp("bash", "bash", "-c", config.command, (char *)NULL);
+        execlp(config.bash ? config.bash : "bash", "bash", "-c", config.command, (char *)NULL);
     syscall(SYS_sentinel, errno); /* from any process but PID 1, this is a barrier */
     _exit(127);
 }
