@@ -69,3 +69,16 @@ def test_a_failure_is_reported_as_the_local_environment_reports_it(tmp_path, com
     assert ours.execute({"command": command}, **options) == expected
     assert expected["returncode"] == -1
     ours.cleanup()
+
+
+@pytest.mark.parametrize("inherited", [False, True])
+def test_only_a_bash_within_the_command_sources_bash_env(tmp_path, monkeypatch, inherited):
+    (startup := tmp_path / "it's rc").write_text("echo sourced\n")
+    settings = {} if inherited else {"env": {"BASH_ENV": str(startup)}}
+    if inherited:
+        monkeypatch.setenv("BASH_ENV", str(startup))
+    local, ours = (environment(kind, tmp_path / "work", **settings) for kind in ("local", OURS))
+    action = {"command": "echo one; bash -c 'echo two'"}
+    assert local.execute(action)["output"] == "one\nsourced\ntwo\n"
+    assert ours.execute(action) == local.execute(action)
+    ours.cleanup()

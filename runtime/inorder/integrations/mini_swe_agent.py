@@ -1,5 +1,6 @@
 """mini-swe-agent's local environment, with commands drafted and run early."""
 
+import functools
 import os
 import shlex
 import subprocess
@@ -29,7 +30,7 @@ class Environment(LocalEnvironment):
         super().__init__(config_class=_Config, **settings)
         drafter = HistoryDrafter(self.config.recordings)
         self._shell = Shell(self.config.cwd or os.getcwd(), drafter, log=self.config.log)
-        self._shell._executor._wrap_commands(_as_local)
+        self._shell._executor._wrap_commands(functools.partial(_as_local, self.config))
 
     def execute(
         self, action: dict[str, Any], cwd: str = "", *, timeout: int | None = None
@@ -38,8 +39,9 @@ class Environment(LocalEnvironment):
         folder = os.path.abspath(cwd or self.config.cwd or os.getcwd())
         if not os.path.isdir(folder):
             return super().execute(action, cwd, timeout=timeout)  # It words the error its own way.
+        env = self.config.env | ({"BASH_ENV": ""} if _startup_file(self.config) else {})
         try:
-            result = self._shell.run(command, folder, self.config.env, timeout)
+            result = self._shell.run(command, folder, env, timeout)
         except Exception as error:
             return _failure("", error)
         # The local environment reads its pipe as text, with universal newlines.
@@ -55,9 +57,15 @@ class Environment(LocalEnvironment):
         self._shell.close()
 
 
-def _as_local(command: str) -> str:
+def _startup_file(config: _Config) -> str:
+    """The bash that starts /bin/sh must not source this, but a bash within the command must."""
+    return config.env.get("BASH_ENV", os.environ.get("BASH_ENV", ""))
+
+
+def _as_local(config: _Config, command: str) -> str:
     """The local environment uses /bin/sh, which need not be bash, and merges the streams."""
-    return f"exec /bin/sh -c {shlex.quote(command)} 2>&1"
+    restore = f"BASH_ENV={shlex.quote(file)}; " if (file := _startup_file(config)) else ""
+    return f"{restore}exec /bin/sh -c {shlex.quote(command)} 2>&1"
 
 
 def _failure(output: str, error: Exception) -> dict[str, Any]:
