@@ -114,12 +114,13 @@ def test_a_version_1_trust_record_opens_and_a_later_one_is_refused(workspace):
         ("inorder.toml", VERSION_1.encode("cp1252")),
         ("inorder.toml", VERSION_1.replace("\n", "\r\n")),
         ("inorder.toml", VERSION_1.replace("never_early", "never-early")),
+        ("inorder.toml", VERSION_1.replace("make ", " make\xa0")),
         *(
             (name, "[tool.inorder]\n" + VERSION_1.replace("\n[", "\n[tool.inorder."))
             for name in ("pyproject.toml", "inorder.toml")
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_file_reads_the_same_however_it_was_saved(workspace, name, text):
     assert options(workspace, text, name) == NARROWING

@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any, Self
@@ -20,6 +21,7 @@ MAX_STRINGS = 1000
 MAX_STRING_LENGTH = 500
 
 _DEFAULT_SECONDS = {"clock_lease": 120, "patience": 30}
+_WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")
 _GROUPS: dict[str, Any] = {"budget": Budget, "limits": Limits}
 
 
@@ -85,7 +87,7 @@ class _Reader:
             self._version(("version",), table["version"])
         fields: dict[str, _Parse] = {
             "version": self._version,
-            "never_early": self._strings,
+            "never_early": self._patterns,
             "fsync": self._flag,
             "http": self._sites,
             "services": self._services,
@@ -145,6 +147,10 @@ class _Reader:
         items = value if isinstance(value, list) else [value]
         return tuple(self._string(key, item) for item in items)
 
+    def _patterns(self, key: Key, value: Any) -> tuple[str, ...]:
+        """With a no-break space from a web page, or a stray one, a pattern would match nothing."""
+        return tuple(_WIDE_SPACE.sub(" ", each).strip() for each in self._strings(key, value))
+
     def _group(self, key: Key, value: Any) -> dict[str, Any]:
         fields = attrs.fields(_GROUPS[str(key[-1])])
         parsers = {f.name: self._count if f.type is int else self._number for f in fields}
@@ -166,7 +172,7 @@ class _Reader:
 
     def _services(self, key: Key, value: Any) -> tuple[Service, ...]:
         self._expect(key, value, isinstance(value, dict), "a table, as in [services.NAME]")
-        fields = {"files": self._globs, "restart": self._strings, "calls": self._strings}
+        fields = {"files": self._globs, "restart": self._patterns, "calls": self._patterns}
         return tuple(
             Service(self._string(key, name), **self._table((*key, name), table, fields))
             for name, table in value.items()
