@@ -37,14 +37,21 @@ def plot(rows: Sequence[Row], path: Path) -> None:
 def _draw(panel: Axes, rows: Sequence[Row]) -> None:
     shares = {row.speed: sum(row.serial) / (sum(row.serial) + sum(row.thinking)) for row in rows}
     speeds = sorted(shares, key=shares.__getitem__)
-    for row in (row for row in rows if row.system in _STYLES):
-        x = speeds.index(row.speed) + (list(_STYLES).index(row.system) - 1) * _WIDTH
+    systems = [system for system in _STYLES if any(row.system == system for row in rows)]
+    for row in (row for row in rows if row.system in systems):
+        x = speeds.index(row.speed) + (systems.index(row.system) - (len(systems) - 1) / 2) * _WIDTH
         hatch, color = None if row.executed else "////", _STYLES[row.system][1]
         panel.bar(x, row.speed_up() - 1, _WIDTH, 1, color=color, hatch=hatch, edgecolor="white")
         panel.vlines(x, *row.spread(), color="black", linewidth=1)
+        if row.system == "inorder":
+            top = max(1.0, *row.spread()) + 0.01
+            panel.text(
+                x, top, f"{row.speed_up():.3f}", rotation=90, ha="center", va="bottom", size=8
+            )
     names = (speed if speed == "half" else f"{speed:g}x" for speed in speeds)
     labels = [f"{name}\n{shares[speed]:.0%}" for name, speed in zip(names, speeds, strict=True)]
     panel.set_xticks(range(len(speeds)), labels)
+    panel.set_xlim(-0.55, len(speeds) - 0.45)
     panel.use_sticky_edges = False
     panel.axhline(1, color="black", linewidth=0.8)
     panel.grid(axis="y", alpha=0.3)

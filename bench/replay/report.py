@@ -60,7 +60,7 @@ class Row:
 
 def by_workload(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
     groups: dict[str, list[Trial]] = {}
-    for trial in trials:
+    for trial in sorted(trials, key=lambda t: (t.task.workload != "recordings", t.task.workload)):
         groups.setdefault(trial.task.workload, []).append(trial)
     return groups
 
@@ -69,7 +69,7 @@ def rows(trials: Sequence[Trial]) -> list[Row]:
     return [
         row
         for workload, group in by_workload(trials).items()
-        for speed in (SPEEDS if workload.startswith("loop") else SPEEDS[:-1])
+        for speed in SPEEDS
         for system in SYSTEMS
         if (row := _row(group, speed, system))
     ]
@@ -87,9 +87,10 @@ def _row(trials: Sequence[Trial], speed: Speed, system: str) -> Row | None:
         serial.append(sum(move.seconds for move in moves))
         waited.append(sum(m.seconds if w is None else w for m, w in zip(moves, waits, strict=True)))
         executed &= math.isclose(factor, replay.speed)
-        hit = [a.reused and w is not None for a, w in zip(replay.answers, waits, strict=True)]
-        hits += sum(hit)
-        slow_calls += sum(h or m.seconds >= _SLOW_SECONDS for h, m in zip(hit, moves, strict=True))
+        for move, answer, wait in zip(moves, replay.answers, waits, strict=True):
+            if move.seconds >= _SLOW_SECONDS:
+                slow_calls += 1
+                hits += answer.reused and wait is not None
         launched += replay.launched
         wasted += replay.wasted_cpu
     figures = thinking, serial, waited, hits, slow_calls, launched, wasted

@@ -58,12 +58,12 @@ def _verdict(summary: Summary) -> str:
         )
     likely, ceiling = summary.speed_up(summary.likely), summary.speed_up(summary.ceiling)
     if summary.verdict == "worth it":
-        return f"Worth it: expect about {likely:.2f}x, and {ceiling:.2f}x at the very most."
+        return f"Worth it: expect about {likely:.2f}x, and {ceiling:.2f}x with perfect prediction."
     if ceiling < WORTHWHILE:
         return f"Not worth it: even perfect prediction would give only {ceiling:.2f}x."
     return (
         f"Not worth it with the default drafter: expect about {likely:.2f}x. A drafter that knows "
-        f"this agent better could reach {ceiling:.2f}x at the very most."
+        f"this agent better could approach {ceiling:.2f}x, the figure for perfect prediction."
     )
 
 
