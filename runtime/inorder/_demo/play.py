@@ -18,12 +18,15 @@ from inorder._drafting.history import HistoryDrafter
 from inorder._executor.results import CommandResult
 from inorder._executor.shell import Shell
 
+_STALE = "dependency check"
+
 
 @attrs.frozen
 class Take:
     seconds: float
     seen: list[tuple[int, bytes, bytes]]
     files: dict[str, bytes]
+    reasons: list[str]
 
 
 def demonstrate(console: Console, log: Path | None) -> bool:
@@ -51,6 +54,11 @@ def demonstrate(console: Console, log: Path | None) -> bool:
         f" ({serial.seconds / early.seconds:.2f}x)."
     )
     console.print(f"Output, exit codes and files {'are the same' if same else 'DIFFER'}.")
+    if not any(reason.startswith(_STALE) for reason in early.reasons):
+        console.print(
+            "No stale result was refused, since those tests did not run early. The machine may be"
+            " busy, or have no sandbox: `inorder doctor` checks that."
+        )
     return same
 
 
@@ -59,7 +67,7 @@ def _play(folder: Path, run: Callable[[str], CommandResult], console: Console) -
         old.unlink()
     for name, text in FILES.items():
         (folder / name).write_text(text)
-    seen, start = [], time.perf_counter()
+    seen, reasons, start = [], [], time.perf_counter()
     for turn in TURNS:
         _think(turn.thinking)
         if turn.meanwhile is not None:
@@ -72,8 +80,9 @@ def _play(folder: Path, run: Callable[[str], CommandResult], console: Console) -
         console.print(_line(turn.command, result, time.perf_counter() - issued))
         untimed = re.sub(rb" in [\d.]+s\n", b"\n", result.stderr)  # The test runner times itself.
         seen.append((result.exit_code, result.stdout, untimed))
+        reasons.append(result.reason)
     seconds = time.perf_counter() - start
-    return Take(seconds, seen, {file.name: file.read_bytes() for file in folder.iterdir()})
+    return Take(seconds, seen, {file.name: file.read_bytes() for file in folder.iterdir()}, reasons)
 
 
 def _think(seconds: float) -> None:
@@ -86,6 +95,6 @@ def _line(command: str, result: CommandResult, waited: float) -> Text:
         line.append("  fail" if result.exit_code else "  pass")
         if result.reused:
             line.append("  ran early, reused", "green")
-        elif result.reason.startswith("dependency check"):
+        elif result.reason.startswith(_STALE):
             line.append(f"  stale early result refused\n{' ' * 11}{result.reason}", "yellow")
     return line

@@ -36,7 +36,7 @@ class Primes(unittest.TestCase):
         self.assertEqual(sum(map(is_prime, range(2, 300_000))), 25_997)
 """,
 }
-TESTS = "python -B -m unittest"
+TESTS = "python3 -B -m unittest"
 
 
 @attrs.frozen
