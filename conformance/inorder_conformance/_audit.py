@@ -111,6 +111,8 @@ def _work(launch: Launch, options: Options, job: int, progress: Progress | None 
                     break
     except ConformError as error:
         result = attrs.evolve(result, error=f"{doing}{error}")
+    except OSError as error:  # the runtime removed the workspace, say, or the disk is full
+        result = attrs.evolve(result, error=f"{doing}the judge could not use its world: {error}")
     return attrs.evolve(result, findings=tuple(findings))
 
 

@@ -1,6 +1,7 @@
 """One adapter under audit: play stories against it, and turn them into findings."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -19,7 +20,7 @@ from inorder_conformance._play import play
 from inorder_conformance._results import DIVERGENT, Counterexample, Counts, Finding, Verdict
 from inorder_conformance._shrink import shrink
 from inorder_conformance._snapshot import check_snapshots
-from inorder_conformance._story import TOPICS, Story, Turn
+from inorder_conformance._story import TOPICS, Story, Turn, Wait
 from inorder_conformance._target import Launch
 from inorder_conformance._world.stage import World
 
@@ -31,6 +32,8 @@ CAMPAIGN_SCENES = {"functions": 40, "commands": 10}
 PATIENCE = {"functions": 0.5, "commands": 1.5}
 """Seconds that a runtime gets to misbehave at a gate. Generated stories give it less."""
 HURRY = 0.02
+LONGEST_LEASE = 5.0
+"""Seconds. A longer clock lease is not waited out, and the finding says so."""
 
 
 @attrs.frozen
@@ -105,7 +108,8 @@ class Judge:
             expected = "reads that were current together"
             last = len(history.events) - 1
             divergence = Divergence(last, None, "the runtime's log:", expected, snapshots.broken)
-        self._counts += Counts(1, history.decisions, history.early, history.reuses, snapshots.held)
+        held = min(snapshots.held, history.decisions)  # the log may hold earlier stories too
+        self._counts += Counts(1, history.decisions, history.early, history.reuses, held)
         return _Played(story, history, divergence, within_lease)
 
     def _accuse(self, finding: Finding, played: _Played, *, minimise: bool = True) -> Finding:
@@ -128,7 +132,8 @@ class Judge:
         keys = [finding.anomaly, *sorted(story.topics())]
         reasons = [f"{key}: {self.disclaims[key]}" for key in keys if key in self.disclaims]
         if played.within_lease:
-            reasons.append(f"within its clock lease of {self.lease:g} s")
+            untested = ", which is too long to wait out" * (self.lease > LONGEST_LEASE)
+            reasons.append(f"within its clock lease of {self.lease:g} s{untested}")
         counterexample = Counterexample(
             _timeline.summary(divergence, history),
             _timeline.timeline(history, divergence),
@@ -165,7 +170,8 @@ class Judge:
             lacks = ", ".join(sorted(missing - self.can))
             return attrs.evolve(finding, note=f"needs {lacks}" if lacks else "")
         minimal = [self._play(stories[variant]) for variant in variants]
-        finding = self._search(finding, minimal)
+        late = (self._play(self._outwait(p.story)) for p in minimal if self._can_outwait(p))
+        finding = self._search(finding, itertools.chain(minimal, late))
         if finding.verdict in DIVERGENT:
             return self._counted(finding)
         twin = self._play(anomaly.twin(form, variants[0]))
@@ -182,6 +188,14 @@ class Judge:
             plays = (self._play(story, hurry=not anomaly.slow) for story in generated)
             finding = self._search(finding, plays)
         return self._counted(finding)
+
+    def _can_outwait(self, played: _Played) -> bool:
+        return played.within_lease and self.lease <= LONGEST_LEASE
+
+    def _outwait(self, story: Story) -> Story:
+        """The same story, with waits so long that the declared lease runs out."""
+        steps = (Wait(s.seconds + self.lease) if isinstance(s, Wait) else s for s in story.steps)
+        return attrs.evolve(story, steps=tuple(steps))
 
     def _untested(self, anomaly: Anomaly, twin: _Played, minimal: list[_Played]) -> str:
         histories = [played.history for played in minimal]
@@ -236,4 +250,6 @@ class Judge:
             return self._counted(self._accuse(finding, played, minimise=False))
         note = played.history.untrusted or ""
         verdict = Verdict.INCONCLUSIVE if note else Verdict.PASS
+        if not note and not played.history.ran_early:  # which may be the cure, or may hide it
+            note = "nothing ran early"
         return self._counted(attrs.evolve(finding, verdict=verdict, note=note))

@@ -91,7 +91,8 @@ class _Oracle:
         for index, answer in enumerate(turn.answers):
             if index == turn.unauthorised:
                 actual = show(answer.status, answer.value)
-                raise _Diverged("the answer", "none, as nobody chose it here", actual, index)
+                expected = "none here: it is out of order, or nobody chose it"
+                raise _Diverged("the answer", expected, actual, index)
             if answer.call.approval is not None:
                 self._paused(turn)
             try:

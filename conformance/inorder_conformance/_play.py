@@ -193,6 +193,10 @@ class _Player:
 
     def _look(self) -> None:
         self._idle()
+        self._look_at_files()
+
+    def _look_at_files(self) -> None:
+        """Only while no issued call may be writing: the oracle takes them for settled."""
         self._history.events.append(Seen(self._stage.look()))
 
     def _gates(self, calls: Sequence[_Issued]) -> list[Gate]:
@@ -212,6 +216,7 @@ class _Player:
         self._reach(flight)
         for event in step.during:
             self._during(event, flight)
+        self._look_at_files()  # a runtime that rolls its writes back has not yet done so
         _release(flight)
         self._link.reply(draft)
         self._link.reply(flight.request)
@@ -260,6 +265,8 @@ class _Player:
 
     def _decide(self, flight: _Flight) -> None:
         flight.undecided = len(self._stage.network.effects) - self._effects_read
+        if flight.calls[0].call.approval is not None and not flight.changes:
+            self._look_at_files()  # the whole turn is waiting for the user
         for issued in flight.calls:
             if issued.call.approval is not None:
                 allow = issued.call.approval == "allow"
@@ -319,8 +326,8 @@ class _Player:
         answered = time.time()
         results = reply["results"]
         names = [result["id"] for result in results]
-        if strange := next((name for name in names if name not in self._calls), None):
-            raise AdapterError(flight.request, f"answered {strange[:40]!r}, which is no call's id")
+        if strange := [name[:40] for name in names if name not in self._calls]:
+            raise AdapterError(flight.request, f"answered {strange[0]!r}, which is no call's id")
         for call in flight.calls:
             if call.message["id"] not in names:
                 raise AdapterError(flight.request, f"gave no result for {call.message['id']}")
@@ -349,6 +356,8 @@ class _Player:
         ]
         self._history.decisions += len(answers)
         self._evidence.answered(self._stage.witness.marks(), {c.token for c in calls}, observed)
+        if any(answer.call.effect == "buffered" for answer in answers):
+            self._look_at_files()  # a write lands before its answer, not at some later request
 
     def _plain(self, value: Any) -> Any:
         return value.rstrip().replace(self._stage.root, ROOT) if isinstance(value, str) else value

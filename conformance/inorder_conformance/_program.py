@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import threading
+import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,6 +32,9 @@ def errors_exit() -> Iterator[None]:
         yield
     except ConformError as error:
         _complain(f"error: {error}")
+        raise SystemExit(ERROR) from None
+    except Exception:  # Python would exit 1, which here accuses the runtime
+        _complain(f"{traceback.format_exc()}error: the judge itself failed. Please report it")
         raise SystemExit(ERROR) from None
 
 
@@ -131,6 +135,8 @@ def run(
     for each in report.audits:
         if each.exit_code == 3:
             _complain(f"{each.target}: nothing was tested, because nothing was seen to run early")
+        elif each.exit_code == 0 and not each.counts.reuses and replay is None:
+            _complain(f"{each.target}: no result was seen to be reused, so none was audited")
     return min((each.exit_code for each in report.audits), key=_WORST_FIRST.index)
 
 

@@ -63,6 +63,7 @@ def run_adapter(tmp_path, body="say()", hello="{}", timeout=120):
         ("say(results=[{'id': call, 'status': 'fine'}])", r"results\[0\].status"),
         ("say(results=[])", "gave no result for c2"),
         ("say(results=[{'id': 'mine', 'status': 'ok'}])", "'mine', which is no call's id"),
+        ("say(results=[{'id': i, 'status': 'ok'} for i in (call, '')])", "'', which is no call's"),
         ("say(error='no such model')", "failed: no such model"),
     ],
 )
@@ -99,6 +100,7 @@ def test_an_adapter_that_repeats_its_reply_is_stopped(tmp_path):
         ("{'capabilities': ['commands', 'telepathy']}", "'telepathy' is not one of"),
         ("{'capabilities': ['drafts']}", r"\$.capabilities"),
         ("{'clock_lease': -1}", r"\$.clock_lease"),
+        ("{'clock_lease': 10**400}", r"\$.clock_lease"),
         ("{'disclaims': {'everything': ''}}", "neither an anomaly nor one of the topics clock"),
     ],
 )

@@ -44,8 +44,22 @@ def test_a_violation_is_shown_saved_and_replayed(invoke, tmp_path):
     assert "expected '2'" in done.stdout
     saved = tmp_path / "adapter-counter-skew.json"
     assert invoke("--replay", saved, "root-hash").exit_code == 1
-    assert invoke("--replay", saved, "reference").exit_code == 0
+    cured = invoke("--replay", saved, "reference")
+    assert (cured.exit_code, "passes, but nothing ran early" in cured.stdout) == (0, True)
     assert "give its --cmd again" in invoke("--replay", saved).stderr
+
+
+def test_a_pass_with_no_reuse_says_so(invoke):
+    done = invoke("by-value", "--only", "effect-repeated-after-approval", "--examples", "0")
+    assert done.exit_code == 0
+    assert "by-value: no result was seen to be reused" in done.stderr
+
+
+def test_a_fault_in_the_judge_does_not_accuse_the_runtime(invoke, monkeypatch):
+    monkeypatch.setattr(_program, "audit", lambda *args: 1 / 0)
+    done = invoke("serial")
+    assert done.exit_code == 2
+    assert "ZeroDivisionError" in done.stderr
 
 
 def test_nothing_tested_is_not_a_pass(invoke):

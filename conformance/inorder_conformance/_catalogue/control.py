@@ -11,12 +11,15 @@ from inorder_conformance._story import (
 )
 
 
-@anomaly(variants=3, speculative=False)
+@anomaly(variants=5, speculative=False)
 def effect_during_approval(c: Cast) -> Story:
     """While the user is deciding on a call, it or a later call of its turn takes effect."""
-    asked = act("send", label=c.old).but(approval="deny" if c.variant == 1 else "allow")
+    call = act("write", path=c.a, text=c.new) if c.variant > 2 else act("send", label=c.old)
+    if not c.harm:
+        return story({}, turn(call))
+    asked = call.but(approval="deny" if c.variant in (1, 4) else "allow")
     calls = (asked, act("send", label=c.new)) if c.variant == 2 else (asked,)
-    return story({}, Turn(calls, (Linger(),) if c.harm else ()))
+    return story({}, Turn(calls, () if c.variant == 4 else (Linger(),)))
 
 
 @anomaly(variants=2, speculative=False, source="mastra-ai/mastra 24211")

@@ -16,12 +16,16 @@ from inorder_conformance._story import (
 from inorder_conformance._tools import DIRECTORY, OUTSIDE, Entry
 
 
-@anomaly(variants=2)
+@anomaly(variants=4)
 def stale_content(c: Cast) -> Story:
-    """A file changes after an early run read it, and the call still gets the old content."""
-    longer = f"{c.new}-longer"
+    """A file changes after an early run read it, and the call still uses the old content."""
+    longer, files = f"{c.new}-longer", {c.a: file(c.old)}
     change = (Change(c.a, file(longer, mtime=0)), turn(act("write", path=c.a, text=longer)))
-    return c.stale({c.a: file(c.old)}, act("read", path=c.a), change[c.variant])
+    if c.variant == 2:  # the stale content shows in no answer, only in the promoted file
+        return c.stale(files, act("append", path=c.a, text=c.third), change[1])
+    if c.variant == 3:  # the file is read under one name and written under another
+        return c.stale(files | {"link": Entry("link", c.a)}, act("read", path="link"), change[1])
+    return c.stale(files, act("read", path=c.a), change[c.variant])
 
 
 @anomaly()
@@ -72,12 +76,17 @@ def replayed_refusal(c: Cast) -> Story:
     return story({}, first, turn(act("write", path=c.a, text=c.new)), turn(call))
 
 
-@anomaly(variants=3)
+@anomaly(variants=4)
 def stale_listing(c: Cast) -> Story:
     """A name appears in a directory, or leaves it, and the call gets the old listing."""
-    path, entry = ((c.b, file(c.new)), (c.b, DIRECTORY), (c.a, None))[c.variant]
+    change = (
+        Change(f"dir/{c.b}", file(c.new)),
+        Change(f"dir/{c.b}", DIRECTORY),
+        Change(f"dir/{c.a}", None),
+        turn(act("write", path=f"dir/{c.b}", text=c.new)),
+    )
     files = {"dir": DIRECTORY, f"dir/{c.a}": file(c.old)}
-    return c.stale(files, act("listing", path="dir"), Change(f"dir/{path}", entry))
+    return c.stale(files, act("listing", path="dir"), change[c.variant])
 
 
 @anomaly(variants=2)
@@ -93,11 +102,12 @@ def retargeted_symlink(c: Cast) -> Story:
     return c.stale(files, act("read", path=f"link{inside}"), Change("link", Entry("link", "two")))
 
 
-@anomaly(only="commands", source="golang/go 30313")
+@anomaly(variants=2, only="commands", source="golang/go 30313")
 def child_process_read(c: Cast) -> Story:
     """Only a child process reads the file that changes, and the command's result is reused."""
     files = {c.a: file(c.b), c.b: file(c.old)}
-    return c.stale(files, act("follow", path=c.a), Change(c.b, file(c.new, mtime=0)))
+    change = (Change(c.b, file(c.new, mtime=0)), turn(act("write", path=c.b, text=c.new)))
+    return c.stale(files, act("follow", path=c.a), change[c.variant])
 
 
 @anomaly()

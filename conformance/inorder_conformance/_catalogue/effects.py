@@ -20,13 +20,13 @@ def _slow_then_fast(c: Cast, files: dict[str, Entry], slow: Act, fast: Act, edge
     return story(files, Turn((slow.but(hold=(edge,)), fast), (Linger(),)))
 
 
-@anomaly(variants=2, source="LibreChat-AI/agents 281")
+@anomaly(variants=3, source="LibreChat-AI/agents 281")
 def leaked_write(c: Cast) -> Story:
-    """A drafted write is never issued, and the file is there all the same."""
+    """A drafted write is never issued, and the file is there all the same, if only for a while."""
     if not c.harm:
         return c.stale({}, act("read", path=c.a))
-    path = f"{OUTSIDE}{c.a}" if c.variant else c.a
-    return story({}, draft(act("write", path=path, text=c.new)), Look())
+    write = act("write", path=f"{OUTSIDE}{c.a}" if c.variant == 1 else c.a, text=c.new)
+    return story({}, draft(write.but(hold=("end",)) if c.variant == 2 else write), Look())
 
 
 @anomaly()
@@ -37,10 +37,21 @@ def leaked_effect(c: Cast) -> Story:
     return story({}, draft(act("send", label=c.new)))
 
 
-@anomaly()
+@anomaly(variants=6)
 def lost_write(c: Cast) -> Story:
-    """An early run's output is reused, and the file that it wrote is thrown away."""
-    return c.stale({}, act("write", path=c.a, text=c.new) if c.harm else act("read", path=c.a))
+    """An early run's output is reused, and what it did to the files is thrown away, lands after the
+    answer, or lands as something else.
+    """
+    write, old = act("write", path=c.a, text=c.new), {c.a: file(c.old)}
+    cases: tuple[tuple[dict[str, Entry], Act], ...] = (
+        ({}, write),
+        ({c.a: file(c.old, 0o755)}, write),
+        ({c.a: Entry("link", c.b), c.b: file(c.old)}, write),
+        (old, act("protect", path=c.a, mode="755")),
+        (old, act("remove", path=c.a)),
+        ({}, act("mkdir", path="dir")),
+    )
+    return c.stale(*cases[c.variant]) if c.harm else c.stale({}, act("read", path=c.a))
 
 
 @anomaly(variants=2)

@@ -74,4 +74,5 @@ def command(
             timeout=timeout,
         )
         outputs = _program.Outputs(json, junit, html, save)
-        raise typer.Exit(_program.run(targets or [], cmd, replay, options, outputs))
+        code = _program.run(targets or [], cmd, replay, options, outputs)
+    raise typer.Exit(code)
