@@ -1,5 +1,7 @@
 """The state machine's current state, and the log of its steps."""
 
+import attrs
+
 from inorder_core._log.writer import LogWriter
 from inorder_core._machine.commands import Command
 from inorder_core._machine.events import Event
@@ -18,6 +20,12 @@ class Controller:
         if self.log is not None:
             self.log.step(event, commands)
         return commands
+
+    def restart(self, modes: frozenset[Chooser]) -> None:
+        """Change the modes, with nothing live. They are part of a run's initial state."""
+        self.state = attrs.evolve(self.state, modes=modes)
+        if self.log is not None:
+            self.log.start_run(modes)
 
     def close(self) -> None:
         if self.log is not None:

@@ -23,6 +23,9 @@ class LogWriter:
         self._file = open_exclusively(path, "log")
         if self._file.seekable() and self._file.seek(0, os.SEEK_END):
             self._continue_file()
+        self.start_run(modes)
+
+    def start_run(self, modes: Iterable[Chooser]) -> None:
         self._write({"format": codec.FORMAT, "version": codec.VERSION, "modes": sorted(modes)})
 
     def step(self, event: Event, commands: Iterable[Command]) -> None:

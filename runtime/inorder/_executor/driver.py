@@ -8,15 +8,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import assert_never
 
-import attrs
-
 from inorder._drafting.memory import Recent
 from inorder._executor.patience import Patience
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Ending, Work
 from inorder_core import Effect, Outcome, Result
 from inorder_core._controller import Controller
-from inorder_core._log import codec
 from inorder_core._machine import commands as cmd
 from inorder_core._machine import events as ev
 from inorder_core._machine.legality import ready
@@ -151,7 +148,6 @@ class Driver:
     # Calls
 
     def enable(self, modes: frozenset[Chooser]) -> None:
-        """The modes are part of the initial state, so a change starts a new run in the log."""
         state = self.state
         if modes <= state.modes:
             return
@@ -159,10 +155,7 @@ class Driver:
             raise RuntimeError("a mode can be switched on only while no call is unanswered")
         for early in list(self.candidates.values()):
             self.discard(early, "its candidate was drafted before a mode was switched on")
-        self.controller.state = attrs.evolve(self.state, modes=state.modes | modes)
-        if self.controller.log is not None:
-            header = {"format": codec.FORMAT, "version": codec.VERSION}
-            self.controller.log._write(header | {"modes": sorted(self.state.modes)})
+        self.controller.restart(state.modes | modes)
 
     def check_choosers(self, choosers: Sequence[Chooser]) -> None:
         """Raise IllegalEvent now, if it would be raised half way through issuing such calls."""
