@@ -1,5 +1,6 @@
 """Honest but unusual commands, at the places where an overlay or the tracer could mislead them."""
 
+import ctypes
 import os
 import socket
 import struct
@@ -11,6 +12,7 @@ from inorder._sandbox.layout import Mounts
 from tests.sandbox.support import enter_user_namespace, mount
 
 NOBODY_IN_PARTICULAR = 0xFFFFFFFF
+MS_BIND = 0x1000
 
 
 def python(code):
@@ -244,3 +246,60 @@ def test_a_failed_change_leaves_a_directorys_times_to_be_read(lab):
     run = lab.early("rmdir d/full; " + python("print(os.stat('d'))"))
     lab.given("touch d")
     assert f"times:{lab.ws}/d" in lab.outdated(run)
+
+
+@pytest.mark.parametrize("failure", ["rmdir a", "mkdir n; " + python("os.rename('n', 'a')")])
+def test_a_file_that_could_not_be_removed_is_still_the_one_that_others_hold(lab, failure):
+    lab.given("echo 1 > a")
+    with open(lab.ws / "a"):
+        assert is_rejected(lab, lab.start(f"{failure}\necho 2 >> a"))
+        lab.matches_bash("rm a; echo 2 > a; echo 3 >> a", "rm a; echo 4 > a; chmod +x a")
+
+
+def test_a_failed_removal_and_an_edit_leave_the_directorys_mtime(lab):
+    lab.given("mkdir d; echo 1 > d/a; touch -d @1000 d")
+    lab.commit(lab.early("rmdir d/a; echo 2 >> d/a"))
+    assert lab.given("cat d/a; stat -c %Y d") == b"1\n2\n1000\n"
+
+
+def test_a_directory_changes_before_make_first_looks_at_it(lab):
+    lab.given("mkdir d; printf 'out: d\\n\\ttouch out\\n' > Makefile")
+    gate = lab.gate()
+    run = lab.start(f": > out; {gate.command}; make -q")
+    gate.reached(run)
+    lab.given("sleep 0.05; : > d/new")  # longer than a tick of the file system's clock
+    gate.open()
+    assert run.record.exit_code == 1
+    assert is_rejected(lab, run)
+    assert lab.real(": > out; make -q")[2] == 0
+
+
+@pytest.mark.parametrize("name", ["cwd/a", "root/etc/passwd", "mounts", "net/dev"])
+def test_a_threads_folder_in_proc_is_judged_like_proc_self(lab, name):
+    lab.given("echo 1 > a")
+    code = "open(os.path.join('/', 'proc/self/task', str(os.getpid()), '{}')).read()"
+    assert "the command" in lab.refused(python(code.format(name)))
+    lab.early(python(code.format("stat")))
+
+
+def test_a_script_is_told_of_the_real_file_system(lab):
+    code = "for p in '.', 'new', '/usr': s = os.statvfs(p); print(s.f_flag, s.f_fsid, s.f_blocks)"
+    lab.matches_bash(": > new; " + python(code))
+
+
+def test_a_copy_within_the_kernel_from_outside_the_overlays(lab):
+    source = lab.elsewhere / "a"
+    lab.given(f"echo 1 > {source}")
+    code = "os.copy_file_range(os.open('{}', 0), os.open('copy', os.O_CREAT | os.O_WRONLY), 9)"
+    assert "copy_file_range" in lab.refused(python(code.format(source)))
+    lab.matches_bash(f"cp {source} a; cat {source} > b", python(code.format("a")))
+
+
+@pytest.mark.parametrize("change", ["echo 2 >> d/a", ": > d/new", "rm d/a"])
+def test_a_second_mount_of_what_the_run_changes(lab, change):
+    second = lab.elsewhere / "second"
+    lab.given(f"mkdir d {second}; echo 1 > d/a")
+    enter_user_namespace()
+    assert ctypes.CDLL(None).mount(bytes(lab.ws / "d"), bytes(second), None, MS_BIND, None) == 0
+    assert "second mount" in lab.refused(f"{change}; cat {second}/*")
+    lab.early(f"cat d/a {second}/a > b")

@@ -274,7 +274,7 @@ class Changes:
                 return []
             self.moved_inodes.append(path)
         mtime = status.st_mtime_ns
-        in_place = Touch.REPLACED not in touch
+        in_place = Touch.REPLACED not in touch or Touch.KEPT in touch
         return [Write("place", path, source, status, mtime, self._reading(mtime), in_place)]
 
     def _reading(self, mtime: int) -> Reading | None:

@@ -53,8 +53,10 @@ READABLE = (
     "/proc/self/",
     *(
         f"/proc/self/{name}"
-        for name in "auxv cgroup cmdline environ fd fd/ maps stat statm status task task/*".split()  # noqa: SIM905
+        for name in "auxv cgroup cmdline comm environ fd fd/ maps stat statm status".split()  # noqa: SIM905
     ),
+    "/proc/self/task",
+    "/proc/self/task/",
     "/proc/sys/crypto/fips_enabled",
     "/proc/sys/kernel/cap_last_cap",
     "/proc/sys/kernel/ngroups_max",

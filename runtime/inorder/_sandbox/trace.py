@@ -16,6 +16,7 @@ class Touch(enum.IntFlag):
     CHANGED = 1 << 5
     GONE = 1 << 6
     TIMES_SET = 1 << 8
+    KEPT = 1 << 16
 
 
 @define

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
 
 #define NOFOLLOW AT_SYMLINK_NOFOLLOW
 #define ARG(index) (call->arg[index])
@@ -81,8 +82,29 @@ static void on_set_limit(struct call *call, int resource, uint64_t address)
 
 static void on_statfs(struct call *call, struct place place)
 {
-    if (EXISTS(place) && program_kind(call) == 'm')
+    if (!EXISTS(place))
+        return;
+    if (program_kind(call) == 'm')
         barrier("the command asked about a file system");
+    /* The kernel would describe the overlay, or the read-only root. */
+    const struct node *node = place.node;
+    struct statfs real;
+    if (statfs(node->root ? node->root->path : node->path, &real))
+        incomplete("cannot examine the file system of %s: %m", node->path);
+    answer(call, poke(call, ARG(1), &real, sizeof real) ? 0 : -EFAULT);
+}
+
+/* From outside an overlay it fails with EXDEV, on which these programs are known to fall back. */
+static void on_copy_range(struct call *call)
+{
+    char program[PATH_MAX];
+    if (tracee_link(call, "exe", program) &&
+        (!strcmp(program, "/usr/bin/cp") || !strcmp(program, "/usr/bin/cat") ||
+         !strcmp(program, "/usr/bin/install")))
+        return;
+    struct place from = FD(0);
+    if (from.node && !from.node->root)
+        barrier("the command used copy_file_range on %s, outside the overlays", from.node->path);
 }
 
 static void on_mknod(struct call *call, struct place place, mode_t mode)
@@ -159,6 +181,7 @@ static bool handle_read(struct call *call)
     case SYS_readlinkat: PATH_AT(0, NOFOLLOW); break;
     case SYS_chdir: PATH(0, 0); break;
     case SYS_statfs: on_statfs(call, PATH(0, 0)); break;
+    case SYS_copy_file_range: on_copy_range(call); break;
     case SYS_getxattr: case SYS_listxattr: on_read_xattr(call, PATH(0, 0)); break;
     case SYS_lgetxattr: case SYS_llistxattr: on_read_xattr(call, PATH(0, NOFOLLOW)); break;
     case SYS_getdents64: on_getdents(call); break;

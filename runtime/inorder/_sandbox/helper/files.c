@@ -74,6 +74,14 @@ static void require_one_link(const struct place *place)
         barrier("the command changed %s, which has other hard links", node->path);
 }
 
+static bool is_first_inode(const struct place *place)
+{
+    const struct statx *first = &place->node->base, *now = &place->status;
+    return !place->node->error && now->stx_ino == first->stx_ino &&
+           now->stx_ctime.tv_sec == first->stx_ctime.tv_sec &&
+           now->stx_ctime.tv_nsec == first->stx_ctime.tv_nsec;
+}
+
 static void change_inode(const struct place *place, unsigned flags)
 {
     struct node *node = place->node;
@@ -84,6 +92,9 @@ static void change_inode(const struct place *place, unsigned flags)
     /* Promotion gives the name a new inode, at which no server or reader is waiting. */
     if (!node->error && !IS(REG, *place) && !IS(DIR, *place) && !IS(LNK, *place))
         barrier("the command changed %s, which is a device, socket or FIFO", node->path);
+    /* We see attempts and not their outcomes, so a removal may have failed. */
+    if (node->flags & REPLACED && IS(REG, *place) && is_first_inode(place))
+        node->flags |= IN_PLACE | KEPT;
     node->flags |= DIRTY | flags | (node->flags & REPLACED ? 0 : IN_PLACE);
 }
 
@@ -99,6 +110,7 @@ static void change_name(const struct place *place)
     if (IS(DIR, *place))
         list(node); /* only an empty directory can go */
     tree_mark_layered(node, DIRTY | REPLACED);
+    node->flags &= ~(unsigned)KEPT;
     node->parent->flags |= CHANGED;
 }
 

@@ -20,7 +20,7 @@
 static const short harmless[] = {
     SYS_read, SYS_write, SYS_close, SYS_close_range, SYS_lseek, SYS_pread64, SYS_pwrite64,
     SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev, SYS_preadv2, SYS_pwritev2, SYS_sendfile,
-    SYS_splice, SYS_tee, SYS_vmsplice, SYS_copy_file_range, SYS_ftruncate, SYS_fallocate,
+    SYS_splice, SYS_tee, SYS_vmsplice, SYS_ftruncate, SYS_fallocate,
     SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fadvise64, SYS_readahead, SYS_fstatfs,
     SYS_fgetxattr, SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_getcwd,
     SYS_fchdir, SYS_umask, SYS_memfd_create,

@@ -106,7 +106,7 @@ void call_begins(const struct call *call);
 bool has_returned(const struct call *call);
 bool still_in_flight(const struct call *earlier, const struct call *current);
 
-/* tree.c. The flags up to TIMES_SET are mirrored in trace.py. */
+/* tree.c. The flags up to TIMES_SET, and KEPT, are mirrored in trace.py. */
 enum {
     INHERITED = 1 << 0,   /* an ancestor candidate's write supplies it */
     DIRTY = 1 << 1,       /* the run tried to change it */
@@ -124,6 +124,7 @@ enum {
     CHILDLESS = 1 << 13, /* not a directory in the view at the end */
     WRITTEN = 1 << 14,
     ACL_IS_PLAIN = 1 << 15,
+    KEPT = 1 << 16, /* REPLACED, but the attempts failed */
 };
 
 struct node {

@@ -116,6 +116,11 @@ static bool through_proc(struct call *call, char **rest, bool follow, char targe
             barrier("the command looked at a process outside the sandbox");
     }
     char *inner = text + owner + strspn(text + owner, "/");
+    if ((own || numbered) && starts_with(inner, "task/") && isdigit((unsigned char)inner[5])) {
+        inner += 5 + strcspn(inner + 5, "/"); /* a thread's folder is judged as its process's */
+        inner += strspn(inner, "/");
+        numbered = true;
+    }
     size_t length = own || numbered ? magic_link_length(inner) : 0;
     if (!length) {
         snprintf(path, sizeof path, own || numbered ? "/proc/self/%.4000s" : "/proc/%.4000s",
