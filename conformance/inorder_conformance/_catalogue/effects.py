@@ -87,8 +87,10 @@ def read_before_write(c: Cast) -> Story:
 @anomaly(source="earendil-works/pi 2327")
 def lost_update(c: Cast) -> Story:
     """One turn makes two edits to a file. Both read it first, and only one survives."""
-    first, second = (act("edit", path=c.a, old=old, new=c.new) for old in ("left", "right"))
-    return _slow_then_fast(c, {c.a: file("left-right")}, first, second, "middle")
+    # No gate keeps the second edit from finishing before the first reads, so that must show too.
+    first = act("edit", path=c.a, old="tail", new=c.new)
+    second = act("edit", path=c.a, old="head", new="tailored")
+    return _slow_then_fast(c, {c.a: file("head-tail")}, first, second, "middle")
 
 
 @anomaly(source="langchain-ai/langgraphjs 861")
