@@ -102,10 +102,19 @@ def test_writes_to_home_are_buffered_and_promoted(lab):
 
 def test_git(lab):
     lab.given("git init -q; echo 1 > a; git add a; git commit -qm one; echo 2 > a")
-    commands = ["git status -s", "git diff", "echo 3 > b", "git add -A", "git commit -qm two"]
+    lab.given("echo 3 > b")
+    commands = ["git status -s", "git diff", "git add -A", "git commit -qm two"]
     outputs = [lab.commit(run)[0] for run in lab.chain(*commands, "git log --format=%s")]
-    assert (outputs[0], outputs[-1]) == (b" M a\n", b"two\none\n")
-    assert lab.given("git fsck; git status -s; git show HEAD:b") == b"3\n"
+    assert (outputs[0], outputs[-1]) == (b" M a\n?? b\n", b"two\none\n")
+    assert lab.given("git diff-files; git fsck; git status -s; git show HEAD:b") == b"3\n"
+
+
+@pytest.mark.parametrize("version", [2, 4])
+def test_git_may_not_record_an_inode_that_promotion_changes(lab, version):
+    lab.given(f"git init -q; git config index.version {version}; echo 1 > a; git add a")
+    lab.given("git commit -qm one; echo 2 > a")
+    assert "git recorded the inode" in lab.refused("git checkout -q a")
+    assert "git recorded the inode" in lab.refused("git add a", lab.early("echo 3 >> a"))
 
 
 def test_an_edit_then_make(lab):
