@@ -43,7 +43,7 @@ def langgraph_turn(read: Callable[[], Any], ordered: bool) -> Turn:
     state = MessagesState(messages=[AIMessage("", tool_calls=calls)])
     if read is async_read:
         return functools.partial(graph.ainvoke, state)
-    return functools.partial(asyncio.to_thread, graph.invoke, state, {"max_concurrency": 8})
+    return lambda: asyncio.to_thread(lambda: graph.invoke(state, {"max_concurrency": 8}))
 
 
 def pydantic_ai_turn(read: Callable[[], Any], ordered: bool) -> Turn:

@@ -103,10 +103,10 @@ class _Oracle:
         for state in self.states:
             while state.pending:
                 state.place_next()
-        expected = self.states[0].effects
+        effects = self.states[0].effects
         self.states = _distinct([state for state in self.states if state.effects == turn.effects])
         if not self.states:
-            raise _Diverged("the server got", _show_effects(expected), _show_effects(turn.effects))
+            raise _Diverged("the server got", _show_effects(effects), _show_effects(turn.effects))
 
     def _paused(self, turn: Answered) -> None:
         """Only the calls ahead of one that waits for approval may act before the decision."""

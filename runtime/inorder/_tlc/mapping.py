@@ -27,7 +27,9 @@ def abstract(value: object, rename: Callable[[str], str] = str) -> Value:
         return value
     if isinstance(value, tuple | frozenset):
         return type(value)(abstract(item, rename) for item in value)
-    names = [field.name for field in attrs.fields(type(value))]
+    cls = type(value)
+    assert attrs.has(cls), f"a {cls.__name__} is no part of the machine"
+    names = [field.name for field in attrs.fields(cls)]
     fields = {name: abstract(getattr(value, name), rename) for name in names}
     if isinstance(value, Event | Command):
         fields["type"] = type(value).__name__
