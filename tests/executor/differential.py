@@ -34,7 +34,8 @@ WRITES = [
     "cat {p} > {q}.copy; exit {v}",
     "sed -i s/1/{v}/ {p}",
     "cp {p} {q}",
-    "cp -r {p} copy",  # How far a copy into itself gets depends on inode numbers.
+    # `copy` could be a link to the source, and how far cp then gets depends on inode numbers.
+    "test -L copy && rm copy; cp -r {p} copy",
     "mv {p} {q}",
     "rm {p}",
     "rm -r {p}",
