@@ -214,6 +214,33 @@ async def test_a_turn_from_run_ahead_can_anchor_a_macro(library):
     assert (chosen(transcript)[1:], transcript.counts["branches_kept"]) == (WHOLE, 1)
 
 
+@sync
+async def test_another_call_with_the_anchors_result_is_no_anchor(library):
+    shop = Shop()
+    shop.set("user/bob_2", shop.store.read("user/ann_1")[0])
+
+    async def thinking(messages):
+        await until(lambda: len(shop.looks) == 3)
+        return says(("get_user", {"id": "bob_2"}))
+
+    transcript, _ = await play(library(), thinking, shop=shop)
+    assert chosen(transcript) == [("agent", "get_user", "bob_2")]
+
+
+@sync
+async def test_a_step_that_raises_is_not_committed(library):
+    def fetch(id):
+        raise KeyError(id)
+
+    tools = [Tool(fetch, Effect.PURE)]
+    assert chosen((await play(library(tools=["fetch"]), says(USER), tools=tools))[0]) == ALONE
+
+
+def test_a_model_in_place_of_the_librarys_rules_is_warned_of(library, caplog):
+    MacroCommit(library(), drafter=script())
+    assert "labelled against the drafter 'rules'" in caplog.text
+
+
 def test_a_library_needs_the_drafter_that_it_was_labelled_against(library):
     with pytest.raises(ValueError, match="labelled against the drafter 'small'"):
         MacroCommit(library(drafter="small"))

@@ -95,6 +95,8 @@ async def test_without_one_valid_replacement_the_strong_model_takes_a_turn(reply
         'The result says {"accept": 3}, but I disagree.',
         verdict(3, "refund", id="A3"),
         verdict(9, "refund", id="A3"),
+        '{"accept": 3, "replace": {"tool": "refund", "arguments": {"id": "A3"}}}',
+        '{"accept": 3, "rejected": [3]}',
         pytest.param("[" * 100_000, id="nested"),
     ],
 )
@@ -289,3 +291,49 @@ async def test_a_command_that_only_reads_is_drafted_on_and_checked(tmp_path, tex
     transcript, _, _ = await play([says(*commands)], [review, "done"], workspace=tmp_path)
     assert outputs(transcript.messages)[0] == f"[exit code 0]\n{text}"
     assert (tmp_path / "made").exists() is made
+
+
+@pytest.mark.parametrize("declared", [Effect.READ, Effect.BUFFERED])
+@pytest.mark.parametrize("irreversibly", [False, True])
+@sync
+async def test_checking_an_accepted_read_changes_nothing(declared, irreversibly):
+    shop = Shop()
+
+    def tidy(ctx):
+        if ctx.read("order/A1") == "lost":
+            if irreversibly:
+                ctx.irreversible("a refund")
+                shop.refunds.append("A1")
+            ctx.write("order/A1", "closed")
+        return "ok"
+
+    def review(messages):
+        shop.set("order/A1", "lost")
+        return verdict(3)
+
+    draft, tools = [says(A3, ("tidy", {}), REFUND)], [Tool(tidy, declared)]
+    transcript, _, _ = await play(draft, [review, "done"], shop, tools=tools)
+    assert (shop.store.read("order/A1")[0], shop.refunds) == ("lost", [])
+    assert chosen(transcript) == [("reviewer", "get_order", "A3")]
+    assert (outputs(transcript.messages), transcript.text) == (["lost"], "done")
+
+
+@sync
+async def test_checking_a_command_that_only_read_writes_nothing(tmp_path):
+    (tmp_path / "keep").touch()
+    (tmp_path / "notes").touch()
+    commands = [("bash", {"command": c}) for c in ("[ -e keep ] || rm notes", "echo hi > made")]
+
+    def review(messages):
+        (tmp_path / "keep").unlink()
+        return verdict(2)
+
+    transcript, _, _ = await play([says(*commands)], [review, "done"], workspace=tmp_path)
+    assert ([path.name for path in tmp_path.iterdir()], transcript.calls) == (["notes"], [])
+
+
+@sync
+async def test_a_replacement_may_follow_a_command_in_a_chunk_that_holds_no_call(tmp_path):
+    weak = [says(("bash", {"command": "echo hi"})), "bye"]
+    transcript, _, shop = await play(weak, [verdict(1, "refund", id="A3")], workspace=tmp_path)
+    assert (outputs(transcript.messages)[0], shop.refunds) == ("[exit code 0]\nhi\n", ["A3"])

@@ -45,6 +45,7 @@ def test_a_library_that_another_program_rewrote_is_the_same(tmp_path):
         ('"anchor"', '"ancor"', r"at \$.macros\[0\]: "),
         ('"right": 4', '"right": "4"', r"at \$.macros\[0\].right: "),
         ('"tau": 0.5', '"tau": 5', "tau"),
+        ('"then":', '"then": [], "then":', "'then' is given twice"),
         ('"drafter":', '"drafter"', r"m.json:4: this is not JSON"),
         pytest.param(TEXT, "[" * 100_000, "nested too deeply", id="nested"),
         pytest.param(TEXT, " " * (LARGEST + 1), "at most 16 MiB", id="large"),

@@ -49,6 +49,8 @@ class MacroCommit:
             raise ValueError(f"{labelled}: give that model as `drafter`")
         if isinstance(drafter, Endpoint) and drafter._model != loaded.drafter:
             _log.warning("inorder: %s, so its counts say nothing of %r.", labelled, drafter._model)
+        elif callable(drafter) and loaded.drafter == libraries.RULES:
+            _log.warning("inorder: %s, so its counts say nothing of a model.", labelled)
         self._drafter = None if drafter is None else checked_model("drafter", drafter)
         self._rules = RuleDrafter(loaded.rules)
         self._macros = [macro for macro in loaded.macros if len(macro.steps) > floor]

@@ -15,6 +15,7 @@ from inorder._agent.models import Model, Schema, ask, checked_model
 from inorder._agent.schemas import is_valid
 from inorder._agent.session import Session, Slot, Turn, as_messages
 from inorder._agent.verdicts import Verdict
+from inorder._executor.results import Drafted
 from inorder_core import Call, Effect
 from inorder_core._machine.checks import may_write
 from inorder_core._machine.state import Chooser
@@ -55,6 +56,7 @@ class Chunk:
         self._final: Message | None = None
         self._broken = False
         self._candidates: list[int] = []
+        self._rereads: dict[int, tuple[int, ...]] = {}
 
     async def play(self) -> None:
         try:
@@ -124,12 +126,15 @@ class Chunk:
 
     async def _only_reads(self, call: Call) -> bool:
         """What a command does is known only once it has run, so it runs as a candidate first."""
-        for candidate in self._speculate(call):
+        drafted = await self._finished(self._speculate(call))
+        return drafted is not None and not drafted.wrote
+
+    async def _finished(self, candidates: Sequence[int]) -> Drafted | None:
+        for candidate in candidates:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._executor._patience):
-                    drafted = await self._executor._drafted(candidate)
-                    return drafted is not None and not drafted.wrote
-        return False
+                    return await self._executor._drafted(candidate)
+        return None
 
     def _speculate(self, call: Call) -> tuple[int, ...]:
         candidates = self._executor._speculate([call])
@@ -146,8 +151,8 @@ class Chunk:
             self._counts["unreviewed"] += len(self._reads) + (self._final is not None)
             return self._keep(self._reads, Chooser.DRAFTER)
         if self._held is not None:
-            for slot in self._reads:  # So that checking them need not wait for their tools.
-                self._speculate(call_in(slot.tool_call))
+            for at, slot in enumerate(self._reads):  # So that checking them need not wait.
+                self._rereads[at] = self._speculate(call_in(slot.tool_call))
         verdict = await self._review(steps)
         reads = self._reads[: verdict.accept]
         self._counts.update(reviews=1, reviewed=len(steps), accepted=verdict.accept)
@@ -198,15 +203,22 @@ class Chunk:
         """Issue the reads again in front of the call, each expecting what the reviewer saw.
 
         The core drops whatever stands behind a read that now gives something else. That read
-        enters the history with its new result.
+        enters the history with its new result. The reviewer accepted them as reads, so they are
+        issued as the drafter's, and the core stops one that would now change something.
         """
+        for at, slot in enumerate(reads):
+            read = call_in(slot.tool_call)
+            # The drafter may not run such a call for real, so it needs a current candidate.
+            needs_candidate = may_write(self._executor._effects(read))
+            if needs_candidate and not await self._finished(self._rereads.get(at, ())):
+                await self._finished(self._speculate(read))
         checks = [
-            Turn(slot.turn.message, Chooser.REVIEWER, slot.ticket.observation)
+            Turn(slot.turn.message, Chooser.DRAFTER, slot.ticket.observation)
             for slot in reads
             if slot.ticket is not None
         ]
         slots = self._session.issue([*checks, Turn.of(call, Chooser.REVIEWER)])
-        await self._session.finish(slots)
+        await self._session.finish(slots, Chooser.REVIEWER)
         stale = not slots[-1].is_history
         self._counts["stale"] += stale
         return stale

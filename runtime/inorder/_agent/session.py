@@ -51,7 +51,7 @@ class Slot:
     def is_history(self) -> bool:
         """A step that the agent did not choose, and that came to nothing, leaves no trace."""
         outcome = None if self.result is None else self.result.outcome
-        if self.turn.chooser is Chooser.MACRO:
+        if self.turn.chooser in (Chooser.MACRO, Chooser.DRAFTER):
             return outcome in (Outcome.COMMITTED, Outcome.PARTIAL)
         return outcome is not Outcome.DROPPED
 
@@ -178,12 +178,12 @@ class Session(Listener):
         if self._render_error is not None:
             raise self._render_error
 
-    async def finish(self, slots: Sequence[Slot]) -> None:
+    async def finish(self, slots: Sequence[Slot], chooser: Chooser | None = None) -> None:
         """Wait, and record the calls however that ends: what has been done must not be lost."""
         try:
             await self.wait(slots)
         finally:
-            self.record(slots)
+            self.record(slots, chooser)
 
     def record(self, slots: Sequence[Slot], chooser: Chooser | None = None) -> None:
         kept = [slot for slot in slots if slot.is_history]

@@ -9,6 +9,7 @@ import attrs
 
 from inorder._agent.messages import Message
 from inorder._agent.models import Schema
+from inorder._macros import strict_json
 from inorder_core import Call
 
 LONGEST_VERDICT = 200_000
@@ -70,12 +71,13 @@ def read_verdict(text: str, steps: int) -> Verdict | None:
     text = text.strip()
     fenced = _FENCED.fullmatch(text)
     try:
-        document = json.loads(
-            fenced[1] if fenced else text, object_pairs_hook=_unambiguous, parse_constant=_refuse
-        )
+        document = strict_json.loads(fenced[1] if fenced else text, parse_constant=_refuse)
     except (ValueError, RecursionError):
         return None
-    accept = document.get("accept") if isinstance(document, dict) else None
+    # A member that we do not know, such as a misspelt replacement, may be an objection.
+    if not isinstance(document, dict) or document.keys() - {"reason", "accept", "replacement"}:
+        return None
+    accept = document.get("accept")
     if type(accept) is not int or not 0 <= accept <= steps:
         return None
     match document.get("replacement"):
@@ -86,12 +88,6 @@ def read_verdict(text: str, steps: int) -> Verdict | None:
         case _:
             # To accept every step and also replace one is to say two things about the held call.
             return Verdict(accept) if accept < steps else None
-
-
-def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
-        raise ValueError("a name is given twice")
-    return members
 
 
 def _refuse(constant: str) -> None:

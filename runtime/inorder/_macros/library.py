@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from inorder._macros import strict_json
 from inorder._macros.bound import lower_bound
 from inorder._macros.moves import canonical
 from inorder._macros.patterns import LONGEST, Macro, Pattern
@@ -185,7 +186,7 @@ def _read_json(path: Path) -> Any:
         data = file.read(LARGEST + 1)
     if len(data) > LARGEST:
         raise ValueError(f"a library may hold at most {LARGEST >> 20} MiB")
-    return json.loads(data)
+    return strict_json.loads(data)
 
 
 def _check(document: Any) -> None:
