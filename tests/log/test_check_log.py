@@ -85,6 +85,12 @@ def test_a_log_cut_anywhere_is_checked_up_to_there(log):
     assert "It is cut off in line 16, and checked up to there." in check(log)[1]
 
 
+def test_a_run_that_stops_between_two_lines_does_not_pass_for_a_whole_one(log):
+    log.write_text("".join(log.read_text().splitlines(keepends=True)[:-1]) * 2)
+    code, output = check(log)
+    assert (code, output.splitlines()[1:]) == (0, ["Calls left unanswered at the end of a run: 2."])
+
+
 def test_a_run_appended_after_a_cut_is_checked_too(log):
     log.write_bytes(log.read_bytes()[:-9])
     play(1, log)

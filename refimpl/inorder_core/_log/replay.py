@@ -26,6 +26,7 @@ class Verdict:
     events: int = 0
     answers: int = 0
     reused: int = 0
+    unanswered: int = 0  # Calls still in the buffer when their run ended.
     cuts: int = 0
     last_cut: int = 0  # A line number.
     breach: Breach | None = None
@@ -37,6 +38,7 @@ def replay(items: Iterable[Item]) -> Verdict:
     for item in items:
         match item:
             case Header(_, modes):
+                verdict.unanswered += len(state.buffer)
                 state = State(modes)
             case Cut(line):
                 verdict.cuts += 1
@@ -54,6 +56,7 @@ def replay(items: Iterable[Item]) -> Verdict:
                 verdict.events += 1
                 verdict.answers += len(answers)
                 verdict.reused += sum(answer.candidate != NONE for answer in answers)
+    verdict.unanswered += len(state.buffer)
     return verdict
 
 

@@ -50,6 +50,8 @@ def _report(verdict: "Verdict") -> None:
         f"The log follows the protocol: {verdict.events:,} events, {verdict.answers:,} calls"
         f" answered, {verdict.reused:,} of them reused."
     )
+    if verdict.unanswered:
+        typer.echo(f"Calls left unanswered at the end of a run: {verdict.unanswered:,}.")
     if verdict.cuts:
         others = f", as are {verdict.cuts - 1} earlier runs" if verdict.cuts > 1 else ""
         typer.echo(f"It is cut off in line {verdict.last_cut}{others}, and checked up to there.")
