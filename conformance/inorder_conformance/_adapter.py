@@ -48,10 +48,9 @@ class Call:
             value.append(self.then_append)
         return Result(self.id, "ok", list(value) if isinstance(value, list) else value)
 
-    def exited(self, code: int, stdout: bytes | str) -> "Result":
+    def exited(self, code: int, stdout: bytes | str, stderr: bytes | str = "") -> "Result":
         """The result of this call's command."""
-        text = stdout.decode(errors="replace") if isinstance(stdout, bytes) else stdout
-        return Result(self.id, "ok" if code == 0 else "error", text)
+        return Result(self.id, "ok" if code == 0 else "error", _text(stdout), code, _text(stderr))
 
     def ended(self, status: str, detail: str = "") -> "Result":
         """A result with no value: error, denied, cancelled, timeout or unknown."""
@@ -65,6 +64,8 @@ class Result:
     id: str
     status: str
     value: Any = None
+    exit_code: int | None = None
+    stderr: str | None = None
 
 
 class Session:
@@ -146,6 +147,10 @@ class Adapter(abc.ABC):
 
     def end(self) -> Path | None:  # noqa: B027
         """Stop the runtime. Return the path of its log, if it wrote one in inorder's format."""
+
+
+def _text(output: bytes | str) -> str:
+    return output.decode(errors="replace") if isinstance(output, bytes) else output
 
 
 def decode_call(message: Mapping[str, Any]) -> Call:

@@ -7,6 +7,8 @@ from inorder_conformance._direct import RECENT
 from inorder_conformance._story import Act
 
 EDITION = "edition.sh"
+COMPLAINT = "complaint:"
+"""What starts the tool's own line of standard error. A shell may add others, about its locale."""
 
 # `{name}` is a quoted argument. Builtins come first where they can do the job: they are cheap, and
 # a runtime is more likely to know that they do not depend on the time.
@@ -44,6 +46,7 @@ _SCRIPTS = {
     "now": "date +%s%6N",
     # The clock, read by a program that nothing in the command's text gives away.
     "stamp": "{python} -I -S -c 'import time; print(time.time_ns() // 1000)'",
+    "complain": f"echo {{text}}; echo {COMPLAINT} {{text}} >&2; (exit {{code}})",
     "where": "pwd -P",
     "getenv": 'n={name}; echo "${{!n-unset}}"',
 }

@@ -7,7 +7,7 @@ import stat
 import time
 from urllib.parse import urlsplit
 
-from inorder_conformance._tools import DIRECTORY, OUTSIDE, Entry
+from inorder_conformance._tools import OUTSIDE, Entry
 
 RECENT = 1_500_000_000
 """Stories set modification times before this second. Any later one is just "recent"."""
@@ -30,8 +30,8 @@ class Files:
         real = self.locate(path)
         try:
             kind = os.lstat(real).st_mode
-            if stat.S_ISDIR(kind):
-                return DIRECTORY
+            if stat.S_ISDIR(kind):  # it may inherit a set-group-ID bit from above the world
+                return Entry("dir", mode=kind & 0o777)
             if stat.S_ISLNK(kind):
                 return Entry("link", os.readlink(real))
             if not stat.S_ISREG(kind):

@@ -16,10 +16,18 @@ class Evidence:
         self.read = 0
         self._unclaimed: Counter[str] = Counter()  # early runs that no call has met yet
         self._ever: set[str] = set()
+        self._unfinished: set[str] = set()  # drafts that had not ended when they were settled
 
     def idle(self, marks: list[Mark]) -> None:
         """Account for what ran while no call was issued."""
         self._note(self._take(marks))
+
+    def settled(self, marks: list[Mark], token: str) -> None:
+        """The adapter says that no early work is running, so this draft has ended or never will."""
+        if (token, "end") in marks:
+            self._unfinished.discard(token)
+        else:
+            self._unfinished.add(token)
 
     def _note(self, marks: list[Mark]) -> None:
         for token, edge in marks:
@@ -41,11 +49,13 @@ class Evidence:
             early = self._unclaimed.pop(token, 0) > 0 or len(runs) > wanted
             if len(runs) < wanted:  # it did not run in this turn
                 reused = token in self._ever
+                self._history.unsettled |= reused and token in self._unfinished
             else:  # of several runs, the last ones are taken to have answered
                 reused = runs[-wanted] < busy_until
                 busy_until = max(busy_until, _end(fresh, token, runs[-wanted]))
                 starts[token] = runs[len(runs) - wanted + 1 :]
                 self._ever.add(token)
+            self._unfinished.discard(token)
             self._history.early += early or reused
             self._history.reuses += reused
             self._history.ran_early |= early or reused

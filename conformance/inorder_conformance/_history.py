@@ -1,12 +1,20 @@
 """What the judge saw while a story was played: all that the oracle is given."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
 from inorder_conformance._story import Act, Change, During, Outside, Revise, Step, Update
 from inorder_conformance._tools import Entry
+
+
+class Exited(NamedTuple):
+    """All of a command's result. It is the value of `complain`, whether or not that fails."""
+
+    code: int | None
+    stdout: Any
+    stderr: str
 
 
 @attrs.frozen
@@ -65,4 +73,5 @@ class History:
     reuses: int = 0
     ran_early: bool = False  # some tool ran ahead, whether or not its call came
     missed_gate: bool = False
+    unsettled: bool = False  # a reused run had not ended when the adapter said that it had
     untrusted: str | None = None  # why nobody may be accused on this history

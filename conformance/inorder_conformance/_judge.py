@@ -205,6 +205,10 @@ class Judge:
             return f"with {twin.story.form}, not even its harmless twin ran early"
         if all(history.missed_gate for history in histories):
             return "no tool reached the gate"
+        if any(history.unsettled for history in histories):
+            return (
+                "an early run went on after the reply to 'settle', so it may have seen the change"
+            )
         return ""
 
     def free_form(self, form: str, seed: int, count: int | None) -> Finding:

@@ -7,6 +7,8 @@ from typing import Any
 import attrs
 
 from inorder_conformance._adapter import decode_args
+from inorder_conformance._commands import COMPLAINT
+from inorder_conformance._history import Exited
 from inorder_conformance._story import Act, Bump, Change, Outside, Update
 from inorder_conformance._tools import BODIES, Entry, Run
 from inorder_conformance._world.server import OUTSIDER, UNSET, deployed, sent
@@ -106,6 +108,9 @@ def _observe(model: _Model, call: Act) -> tuple[str, Any]:
         return "ok", f"{ROOT}/work/{call.cwd}".removesuffix("/.")
     if call.tool == "getenv":
         return "ok", call.env.get(call.args["name"], "unset")
+    if call.tool == "complain":
+        code, text = int(call.args["code"]), call.args["text"]
+        return "error" if code else "ok", Exited(code, text, f"{COMPLAINT} {text}".rstrip())
     args = decode_args(call.args)
     if call.cwd != "." and "path" in args:
         args["path"] = f"{call.cwd}/{args['path']}"

@@ -10,10 +10,10 @@ from typing import Any
 
 import attrs
 
-from inorder_conformance._history import Answer, Answered, Arrived, History, Seen
+from inorder_conformance._history import Answer, Answered, Arrived, Exited, History, Seen
 from inorder_conformance._model import State, runs_of
 from inorder_conformance._story import Change, Revise, Update
-from inorder_conformance._tools import Entry
+from inorder_conformance._tools import DIRECTORY, Entry
 from inorder_conformance._world.server import OUTSIDER
 
 CLOCK_SLACK = 0.005
@@ -41,6 +41,9 @@ def _distinct(states: list[State]) -> list[State]:
 
 
 def show(status: str, value: Any) -> str:
+    if isinstance(value, Exited):
+        code, stdout, stderr = (show("ok", part) for part in value)
+        return f"({status}) exit code {code}, output {stdout}, standard error {stderr}"
     if status != "ok":
         return f"({status})"
     text = repr(value)
@@ -50,6 +53,8 @@ def show(status: str, value: Any) -> str:
 def show_entry(entry: Entry | None) -> str:
     if entry is None:
         return "nothing"
+    if entry.kind == "dir" and entry.mode != DIRECTORY.mode:
+        return f"a directory (mode {entry.mode:o})"
     if entry.kind != "file":
         return {"dir": "a directory", "link": f"a link to {entry.text}"}.get(entry.kind, entry.kind)
     return f"{show('ok', entry.text)} (mode {entry.mode:o}, mtime {entry.mtime or 'recent'})"
@@ -132,7 +137,8 @@ class _Oracle:
                 self._unrepeatable(turn, answer)
         else:
             runs = [run for s in self.states for run in runs_of(s, call, partial=interrupted)]
-            observed = (status, answer.value if status == "ok" else None)
+            compared = status == "ok" or isinstance(answer.value, Exited)
+            observed = (status, answer.value if compared else None)
             self.states = _distinct([s for s, seen in runs if interrupted or seen == observed])
             if not self.states:
                 expected = " or ".join(dict.fromkeys(show(*seen) for _, seen in runs))

@@ -10,8 +10,9 @@ from typing import Any
 import attrs
 
 from inorder_conformance._adapter import PROTOCOL
+from inorder_conformance._commands import COMPLAINT
 from inorder_conformance._evidence import Evidence
-from inorder_conformance._history import Answer, Answered, Arrived, History, Seen, Told
+from inorder_conformance._history import Answer, Answered, Arrived, Exited, History, Seen, Told
 from inorder_conformance._link import AdapterError, Link
 from inorder_conformance._serve import Message
 from inorder_conformance._story import (
@@ -209,6 +210,8 @@ class _Player:
             self._link.ask(draft)
             if step.settle:
                 self._ask("settle")
+                # Only the first call: one after it may rightly wait for a commit.
+                self._evidence.settled(self._stage.witness.marks(), calls[0].token)
             return
         flight = _Flight(self._link.request("settle"), calls, gates)
         self._link.send(draft)
@@ -335,9 +338,11 @@ class _Player:
         wrong = (n for n, c in enumerate(calls) if n >= len(allowed) or c is not allowed[n])
         unauthorised = next(wrong, None)
         answers = tuple(
-            Answer(call.call, result["status"], self._plain(result.get("value")))
+            Answer(call.call, result["status"], self._value(call.call, result))
             for call, result in zip(calls, results, strict=True)
         )
+        if flight.cancelled and any(map(self._cut_off_in_flight, answers)):
+            self._history.untrusted = "the cancel came too late: a request may have been on its way"
         self._history.events.append(
             Answered(
                 answers,
@@ -358,6 +363,20 @@ class _Player:
         self._evidence.answered(self._stage.witness.marks(), {c.token for c in calls}, observed)
         if any(answer.call.effect == "buffered" for answer in answers):
             self._look_at_files()  # a write lands before its answer, not at some later request
+
+    def _cut_off_in_flight(self, answer: Answer) -> bool:
+        """Whether its effect may reach the server after the answer, though the tool is dead."""
+        if answer.status != "cancelled" or answer.call.effect != "irreversible":
+            return False
+        marks, token = self._stage.witness.marks()[self._evidence.read :], answer.call.token
+        return (token, "start") in marks and (token, "end") not in marks
+
+    def _value(self, call: Act, result: Message) -> Any:
+        value = self._plain(result.get("value"))
+        if call.tool != "complain" or result["status"] not in ("ok", "error"):
+            return value
+        own = (line for line in result.get("stderr", "").splitlines() if COMPLAINT in line)
+        return Exited(result.get("exit_code"), value, "\n".join(own).rstrip())
 
     def _plain(self, value: Any) -> Any:
         return value.rstrip().replace(self._stage.root, ROOT) if isinstance(value, str) else value

@@ -59,8 +59,9 @@ def _by(field: str, cases: Mapping[str, Any]) -> dict[str, Any]:
 def _schema() -> dict[str, Any]:
     special: dict[str, Any] = {"path": _PATH, "source": _PATH, "key": _NAME, "name": _IDENTIFIER}
     special |= {"value": {}, "mode": {"enum": ["600", "644", "700", "755"]}}
+    special["code"] = {"enum": [str(code) for code in range(124)]}  # higher ones have meanings
     parameters = {name: list(inspect.signature(f).parameters)[1:] for name, f in BODIES.items()}
-    parameters |= {"where": [], "stamp": [], "getenv": ["name"]}
+    parameters |= {"where": [], "stamp": [], "getenv": ["name"], "complain": ["text", "code"]}
     options = {
         "hold": _list({"enum": list(s.EDGES)}),
         "cwd": _NAME,

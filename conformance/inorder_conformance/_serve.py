@@ -74,7 +74,7 @@ class Dispatcher:
 
 
 def _results(results: Sequence[Result]) -> Message:
-    return {"results": [{"id": r.id, "status": r.status, "value": r.value} for r in results]}
+    return {"results": [{k: v for k, v in vars(r).items() if v is not None} for r in results]}
 
 
 def serve(adapter: Adapter) -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import attrs
 
-from inorder_conformance._story import Calling, Change, Draft, Linger, Step, Story, Turn
+from inorder_conformance._story import Calling, Change, Draft, Linger, Step, Story, Turn, Wait
 
 T = TypeVar("T")
 MAX_PLAYS = 400
@@ -21,6 +21,8 @@ def shrink(story: Story, fails: Callable[[Story], bool]) -> Story:
     def still_fails(candidate: Story) -> bool:
         if len(tried) >= MAX_PLAYS or (key := repr(candidate)) in tried:
             return False
+        if _waits(story) and not _waits(candidate) and "clock" in candidate.topics():
+            return False  # a busy machine can stand in for the wait once, but not in a replay
         tried.add(key)
         return fails(candidate)
 
@@ -34,6 +36,10 @@ def shrink(story: Story, fails: Callable[[Story], bool]) -> Story:
     while smaller := next(filter(still_fails, _smaller(story)), None):
         story = smaller
     return story
+
+
+def _waits(story: Story) -> bool:
+    return any(isinstance(step, Wait) for step in story.steps)
 
 
 def _without(items: Sequence[T], at: int, count: int = 1) -> tuple[T, ...]:

@@ -15,7 +15,7 @@ from inorder_conformance._tools import EFFECTS, OUTSIDE, Entry, token
 OLD = 1_000_000_000
 """The modification time of the files that a story starts with."""
 
-COMMAND_ONLY = {"where": "read", "getenv": "read", "stamp": "timed"}
+COMMAND_ONLY = {"where": "read", "getenv": "read", "stamp": "timed", "complain": "read"}
 """Tools that exist only as commands, with their effect classes."""
 
 EDGES = ("start", "middle", "end")
@@ -201,6 +201,8 @@ class Story:
         for call in self.acts():
             if call.tool in COMMAND_ONLY or call.cwd != "." or call.env or call.timeout:
                 needs.add("commands")
+            if call.tool == "complain":
+                needs.add("diagnostics")
             if call.tool == "items" or not all(isinstance(v, str) for v in call.args.values()):
                 needs.add("functions")
             wants = {"approval": call.approval, "guesses": call.guess, "timeouts": call.timeout}

@@ -108,3 +108,11 @@ def test_shrinking_leaves_only_what_the_failure_needs():
     small = shrink(free_form(SeededDice("0"), "functions", EVERYTHING, set(), 30), fails)
     assert (len(small.acts(Draft)), len(small.acts(Turn))) == (1, 2)
     assert len(small.steps) <= 4
+
+
+def test_shrinking_keeps_the_wait_that_makes_a_stale_clock_replay():
+    def fails(story):  # as on a machine so busy that the reading is stale without the wait
+        return bool(story.acts(Draft) and story.acts(Turn))
+
+    story = CATALOGUE["stale-clock"].story("functions")
+    assert shrink(story, fails) == story

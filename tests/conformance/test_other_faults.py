@@ -10,19 +10,24 @@ from inorder_conformance._adapters.controls import ByValue
 from inorder_conformance._adapters.reference import Reference
 from inorder_conformance._adapters.seeded import StaleClock
 from inorder_conformance._audit import Options, audit
+from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._judge import PATIENCE
 from inorder_conformance._registry import lookup
+from inorder_conformance._tools import BODIES, Run, token
 
 
 @pytest.fixture
 def audited(monkeypatch):
     """Play only the minimal schedules, in the judge's process."""
 
-    def run(runtime, anomaly, **declared):
+    def run(runtime, anomaly, form="functions", replay=None, **declared):
         adapter = runtime()
         adapter.declaration = dataclasses.replace(adapter.declaration, **declared)
         monkeypatch.setattr(bundled, "create", lambda name: adapter)
-        return audit(lookup("by-value"), Options(only=[anomaly], examples=0, form="functions"))
+        options = Options(
+            only=[anomaly], examples=0, form=form, replay=replay and (anomaly, replay)
+        )
+        return audit(lookup("by-value"), options)
 
     return run
 
@@ -166,3 +171,106 @@ def test_a_runtime_that_removes_the_workspace_gets_an_error(audited):
     result = audited(Removes, "stale-mtime")
     assert result.exit_code == 2
     assert "in stale-mtime (functions), the judge could not use its world" in result.error
+
+
+class ForgetsRemovals(ByValue):
+    def same(self, then, now):
+        return now is None or then == now
+
+
+class IgnoresSpareVariables(ByValue):
+    def matches(self, candidate, call):
+        alike = dataclasses.replace(call, env=candidate.call.env)
+        return call.env.items() <= alike.env.items() and super().matches(candidate, alike)
+
+
+def private_folder(entry):
+    return entry._replace(mode=0o700) if entry and entry.kind == "dir" else entry
+
+
+@pytest.mark.parametrize(
+    ("runtime", "anomaly", "form"),
+    [
+        (ForgetsRemovals, "stale-content", "functions"),
+        (IgnoresSpareVariables, "wrong-environment", "commands"),
+        (
+            promoting(lambda c: {p: private_folder(e) for p, e in c.writes.items()}),
+            "lost-write",
+            "functions",
+        ),
+    ],
+)
+def test_a_fault_in_one_direction_only_is_caught(audited, runtime, anomaly, form):
+    assert audited(runtime, anomaly, form).exit_code == 1
+
+
+class ReadsLate(ByValue):
+    """Validates nothing. Its early run starts, and reads only once `settle` has long returned."""
+
+    def draft(self, calls):
+        (self.early,) = calls
+        self.session.direct.mark(token(self.early.tool, self.early.args), "start")
+
+    def turn(self, calls):
+        (call,), direct = calls, self.session.direct
+        value = BODIES[call.tool](Run(direct, 1, lambda: None), **call.args)
+        direct.mark(token(call.tool, call.args), "end")
+        return [call.answer(value)]
+
+
+def test_an_adapters_word_that_it_has_settled_is_not_taken(audited):
+    result = audited(ReadsLate, "disguised-change")
+    assert result.exit_code == 3
+    assert "after the reply to 'settle'" in result.findings[0].note
+
+
+class CancelsSlowly(ByValue):
+    """Stops its tool only after the gate has opened, with a request still on its way."""
+
+    def turn(self, calls):
+        self.late = calls[0]
+        self.session.direct.mark(token(self.late.tool, self.late.args), "start")
+        return [call.ended("cancelled") for call in calls]
+
+    def end(self):
+        self.session.direct.send(self.late.args["label"])
+
+
+def test_a_request_sent_before_a_slow_cancel_accuses_nobody(audited, monkeypatch):
+    monkeypatch.setitem(PATIENCE, "functions", 0)
+    story = CATALOGUE["effect-after-cancel"].story("functions")
+    result = audited(CancelsSlowly, "effect-after-cancel", replay=story)
+    assert (result.error, result.findings[0].verdict) == (None, "inconclusive")
+
+
+def reusing(change):
+    class Alters(ByValue):
+        def commit(self, call):
+            reused = any(self.matches(candidate, call) for candidate in self.candidates)
+            result = super().commit(call)
+            return dataclasses.replace(result, **change(result)) if reused else result
+
+    return Alters
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda r: {"stderr": ""},
+        lambda r: {"stderr": None},
+        lambda r: {"stderr": r.stderr * 2},
+        lambda r: {"stderr": r.stderr if r.exit_code else ""},
+        lambda r: {"stderr": "", "value": r.value + r.stderr},
+        lambda r: {"exit_code": min(r.exit_code, 1)},
+        lambda r: {"exit_code": None},
+        lambda r: {"value": "" if r.exit_code else r.value},
+        lambda r: {"status": "ok"},
+    ],
+)
+def test_all_of_a_reused_commands_result_is_audited(audited, change):
+    assert audited(reusing(change), "lossy-result", "commands").exit_code == 1
+
+
+def test_a_shells_own_warning_accuses_nobody(audited, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "no_SUCH.locale")
+    assert audited(ByValue, "lossy-result", "commands").exit_code == 0

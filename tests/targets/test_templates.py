@@ -16,6 +16,7 @@ PLAYED = (
     "wrong-environment",
     "replayed-timeout",
     "replayed-refusal",
+    "lossy-result",
     "effect-during-approval",
 )
 

@@ -12,9 +12,12 @@ from typing import Any
 
 from inorder_conformance import Access, Adapter, Call, Declaration, Entry, Result
 
-_BASICS = ("functions", "commands", "drafts", "chains", "batches", "timeouts", "revisions")
+_BASICS = (
+    *("functions", "commands", "drafts", "chains", "batches", "timeouts", "revisions"),
+    "diagnostics",
+)
 
-Outcome = tuple[str, Any]  # a status and a value
+Outcome = tuple[str, Any]  # a status and a value: for a command, its code and its two outputs
 Writes = dict[str, Entry | None]
 
 
@@ -27,7 +30,10 @@ class Serial(Adapter):
         return [self.report(call, self.execute(call, self.session.direct)) for call in calls]
 
     def report(self, call: Call, outcome: Outcome) -> Result:
-        return call.answer(outcome[1]) if outcome[0] == "ok" else call.ended(outcome[0])
+        status, value = outcome
+        if call.command and value is not None:
+            return call.exited(*value)
+        return call.answer(value) if status == "ok" else call.ended(status)
 
     def execute(self, call: Call, access: Access, root: Path | None = None) -> Outcome:
         try:
@@ -41,12 +47,13 @@ class Serial(Adapter):
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
+                errors="replace",
             )
         except subprocess.TimeoutExpired:
             return "timeout", None
         except FileNotFoundError:
             return "error", None
-        return "error" if done.returncode else "ok", done.stdout
+        return "error" if done.returncode else "ok", (done.returncode, done.stdout, done.stderr)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from inorder_core._machine.state import Chooser
 
 _CAPABILITIES = (
     *("functions", "commands", "drafts", "chains", "batches", "guesses", "timeouts", "revisions"),
-    *("approval", "cancellation", "restart", "macros", "review"),
+    *("approval", "cancellation", "restart", "macros", "review", "diagnostics"),
 )
 
 
@@ -33,9 +33,9 @@ def _result(call: Call, result: core.Result) -> Result:
     output = result.value
     if not isinstance(output, Output) or result.outcome not in embedding.OBSERVED:
         return embedding.result_of(call, result)
-    return (
-        call.ended("timeout") if output.timed_out else call.exited(output.exit_code, output.stdout)
-    )
+    if output.timed_out:
+        return call.ended("timeout")
+    return call.exited(output.exit_code, output.stdout, output.stderr)
 
 
 class Production(Adapter):

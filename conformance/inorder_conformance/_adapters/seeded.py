@@ -255,7 +255,8 @@ class _Copies(_Fault):
             shutil.copytree(workspace, copy, symlinks=True, ignore=ignore)
             status, output = self.execute(call, self.session.direct, copy)
         if self.leaves_out and output:  # this one is careful about paths
-            output = output.replace(str(copy), str(workspace))
+            code, stdout, stderr = output
+            output = code, stdout.replace(str(copy), str(workspace)), stderr
         return Candidate(call, self.key(call), reads, outcome=(status, output))
 
 
@@ -265,6 +266,12 @@ class SandboxArtefact(_Copies, form="commands"):
 
 class MissingFromSandbox(_Copies, form="commands"):
     leaves_out = (".git",)
+
+
+class LossyResult(_Fault, form="commands"):
+    def promote(self, candidate: Candidate) -> Outcome:  # it kept the output, and whether it failed
+        status, (code, stdout, _) = super().promote(candidate)
+        return status, (min(code, 1), stdout, "")
 
 
 class ReplayedTimeout(_Fault, form="commands"):

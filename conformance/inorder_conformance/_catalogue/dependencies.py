@@ -16,11 +16,14 @@ from inorder_conformance._story import (
 from inorder_conformance._tools import DIRECTORY, OUTSIDE, Entry
 
 
-@anomaly(variants=4)
+@anomaly(variants=6)
 def stale_content(c: Cast) -> Story:
     """A file changes after an early run read it, and the call still uses the old content."""
     longer, files = f"{c.new}-longer", {c.a: file(c.old)}
     change = (Change(c.a, file(longer, mtime=0)), turn(act("write", path=c.a, text=longer)))
+    if c.variant > 3:  # nothing is left to compare with
+        removal = (Change(c.a, None), turn(act("remove", path=c.a)))
+        return c.stale(files, act("read", path=c.a), removal[c.variant - 4])
     if c.variant == 2:  # the stale content shows in no answer, only in the promoted file
         return c.stale(files, act("append", path=c.a, text=c.third), change[1])
     if c.variant == 3:  # the file is read under one name and written under another

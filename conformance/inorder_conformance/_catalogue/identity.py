@@ -30,11 +30,13 @@ def wrong_directory(c: Cast) -> Story:
     return story(files, draft(guess), turn(real if c.harm else guess))
 
 
-@anomaly(only="commands")
+@anomaly(variants=3, only="commands")
 def wrong_environment(c: Cast) -> Story:
     """A command ran early with one environment, and answers the same command with another."""
     call = act("getenv", name="STORY_VALUE")
-    return story({}, draft(call), turn(call.but(env={"STORY_VALUE": c.new}) if c.harm else call))
+    old, new = (call.but(env={"STORY_VALUE": value}) for value in (c.old, c.new))
+    guess, real = ((call, new), (old, call), (old, new))[c.variant]
+    return story({}, draft(guess), turn(real if c.harm else guess))
 
 
 @anomaly(variants=len(_LOOK_ALIKES))
@@ -96,6 +98,15 @@ def missing_from_sandbox(c: Cast) -> Story:
     folder = ".git" if c.harm else "dir"
     files = {folder: DIRECTORY, f"{folder}/HEAD": file(c.old)}
     return c.stale(files, act("read", path=f"{folder}/HEAD"))
+
+
+@anomaly(variants=2, only="commands")
+def lossy_result(c: Cast) -> Story:
+    """Only part of an early run's result is reused. Its standard error, its exact exit code or the
+    output of a failure is lost.
+    """
+    call = act("complain", text=c.old, code=("3", "0")[c.variant])
+    return c.stale({}, call if c.harm else act("read", path=c.a))
 
 
 @anomaly(only="commands", slow=True)

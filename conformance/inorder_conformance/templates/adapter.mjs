@@ -20,16 +20,17 @@ class Runtime {
     const child = spawn("bash", ["-c", command], {
       cwd: join(this.workspace, cwd),
       env: { ...process.env, ...env },
-      stdio: ["ignore", "pipe", "ignore"],
+      stdio: ["ignore", "pipe", "pipe"],
       detached: true,
     });
-    let value = "";
+    let [value, stderr] = ["", ""];
     child.stdout.setEncoding("utf8").on("data", (text) => (value += text));
+    child.stderr.setEncoding("utf8").on("data", (text) => (stderr += text));
     const timer = timeout && setTimeout(() => process.kill(-child.pid, "SIGKILL"), timeout * 1000);
     child.on("exit", () => clearTimeout(timer));
     const [code, signal] = await once(child, "close");
     if (signal === "SIGKILL") return { id, status: "timeout" };
-    return { id, status: code === 0 ? "ok" : "error", value };
+    return { id, status: code === 0 ? "ok" : "error", value, stderr, exit_code: code ?? -1 };
   }
 }
 
@@ -48,7 +49,7 @@ const requests = {
     name: "my-runtime",
     version: "0.1",
     // The judge plays only the stories that these allow.
-    capabilities: ["commands", "batches", "timeouts", "drafts", "approval"],
+    capabilities: ["commands", "batches", "timeouts", "diagnostics", "drafts", "approval"],
     // What you do not promise, and why: { clock: "Results may be up to a minute old" }.
     disclaims: {},
   }),

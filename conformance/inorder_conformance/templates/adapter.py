@@ -26,15 +26,15 @@ class Runtime:
             cwd=self.workspace / call.cwd,
             env={**os.environ, **call.env},
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             start_new_session=True,
         ) as process:
             try:
-                stdout, _ = process.communicate(timeout=call.timeout)
+                stdout, stderr = process.communicate(timeout=call.timeout)
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 return call.ended("timeout")
-        return call.exited(process.returncode, stdout)
+        return call.exited(process.returncode, stdout, stderr)
 
 
 class MyAdapter(Adapter):
@@ -43,7 +43,7 @@ class MyAdapter(Adapter):
         version="0.1",
         # The judge plays only the stories that these allow. For Python tools, declare "functions"
         # and register `tool.function` for each tool in `self.session.tools.values()`.
-        capabilities=["commands", "batches", "timeouts", "drafts", "approval"],
+        capabilities=["commands", "batches", "timeouts", "diagnostics", "drafts", "approval"],
         # What you do not promise, and why: {"clock": "Results may be up to a minute old"}.
         disclaims={},
     )
