@@ -17,7 +17,15 @@ import attrs
 
 from inorder._macros.library import Thresholds
 from inorder._macros.mining import NextCall, mine, replay
-from inorder._macros.moves import Done, Episode, Move, call_key, latest_calls, read_episodes
+from inorder._macros.moves import (
+    Done,
+    Episode,
+    Move,
+    call_key,
+    latest_calls,
+    place_after,
+    read_episodes,
+)
 from inorder._macros.patterns import LONGEST, Bindings, Macro, slot_in
 from inorder._macros.rules import RuleDrafter
 from inorder_core import Call
@@ -48,7 +56,8 @@ def library_alone(subject: Subject, episode: Episode, at: int) -> Firing | None:
     before = episode.before(at)
     history = latest_calls(before, LONGEST)
     for macro in sorted(subject.safe(), key=lambda m: (-len(m.history), -len(m.steps))):
-        if macro.aligns(history, []) and (calls := _fill(macro, history, before)):
+        fits = macro.suits(place_after(before)) and macro.aligns(history, [])
+        if fits and (calls := _fill(macro, history, before)):
             actual = [done.key for done in episode.calls_from(at, len(calls))]
             return Firing(len(calls), actual == [call_key(call) for call in calls])
     return None

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from inorder import Agent, Effect, MacroCommit, Tool
+from inorder import Agent, Call, Effect, MacroCommit, Tool
 from inorder._agent.macro_commit import Chain
 from inorder_core._log.reader import read_log
 from inorder_core._log.replay import replay
@@ -24,14 +24,14 @@ def rule(after, tool, source):
 
 @pytest.fixture
 def library(tmp_path):
-    def write(*, history=(), tools=("get_order", "get_order"), drafter="rules"):
+    def write(*, history=(), tools=("get_order", "get_order"), drafter="rules", **more):
         orders = {"tool": "get_user", "field": "result.orders[]"}
         then = [step(tool, f"${number}") for number, tool in enumerate(tools, 2)]
-        macro = {"history": history, "anchor": step("get_user", "$1"), "then": then}
+        macro = {"history": history, "anchor": step("get_user", "$1"), "then": then} | more
         follows = zip(("get_user", *tools), tools, strict=False)
         document = {
             "format": "inorder-macros",
-            "version": 1,
+            "version": 2,
             "drafter": drafter,
             "thresholds": {"min_chances": 3, "delta": 0.05, "tau": 0.5},
             "macros": [macro | {"right": 9, "chances": 9}],
@@ -84,6 +84,12 @@ async def test_a_macro_below_the_depth_floor_commits_the_anchor_alone(library):
 async def test_the_history_must_align(library):
     path = library(history=[step("get_order", "$9")], tools=["get_order"])
     assert chosen((await play(path, says(USER)))[0]) == ALONE
+
+
+@pytest.mark.parametrize(("follows", "calls"), [("message", WHOLE), ("call", ALONE)])
+@sync
+async def test_the_anchor_must_stand_where_the_macro_was_labelled(library, follows, calls):
+    assert chosen((await play(library(follows=follows), says(USER)))[0]) == calls
 
 
 @sync
@@ -151,6 +157,64 @@ async def test_the_core_drops_what_goes_stale_after_the_macro_is_issued(
     transcript, _ = await play(library(), says(USER), shop=shop, approve=approve)
     assert chosen(transcript) == WHOLE[:kept]
     assert len(outputs(transcript.messages)) == kept
+
+
+@sync
+async def test_a_step_is_dropped_behind_another_observation_even_if_it_is_current(library):
+    shop = Shop()
+
+    async def approve(call):
+        if call.tool == "get_user":
+            shop.set("order/A1", "changed")
+            for id in ("A1", "A2"):
+                executor.speculate(Call("get_order", {"id": id}))
+            await executor.settle()
+        return True
+
+    async with shop.executor(approve=approve) as executor:
+        mode = MacroCommit(library(), wait=PATIENCE)
+        transcript = await Agent(executor, script(says(USER), "done"), mode=mode).run("ann_1")
+    assert outputs(transcript.messages)[1:] == ["changed"]
+
+
+@sync
+async def test_a_step_is_never_a_tool_that_the_agent_was_not_offered(library):
+    shop = Shop()
+    offered = [{"type": "function", "function": {"name": "get_user"}}]
+    async with shop.executor() as executor:
+        mode = MacroCommit(library(), wait=PATIENCE)
+        agent = Agent(executor, script(says(USER), "done"), tools=offered, mode=mode)
+        assert (chosen(await agent.run("ann_1")), shop.looks) == (ALONE, [])
+
+
+@pytest.mark.parametrize("user", ["ann_1", "bob_2"])
+@sync
+async def test_the_chain_starts_afresh_after_another_call_or_another_result(library, user):
+    shop, asked, rounds = Shop(), [], iter(range(100))
+
+    def get_user(id):
+        return next(rounds) if user == "ann_1" else 0
+
+    async def weak(messages, tools):
+        asked.append(len(messages))
+        return says(USER if len(messages) == 1 else ("get_order", {"id": f"A{len(messages) // 2}"}))
+
+    async def thinking(messages):
+        await until(lambda: len(shop.looks) == 3)
+        if user == "ann_1":  # So that the anchor runs again, and gives another result.
+            executor.register(Tool(get_user, Effect.PURE))
+        asked.clear()
+        return says(("get_user", {"id": user}))
+
+    async def second(messages):
+        await until(lambda: asked)
+        return "done"
+
+    async with shop.executor() as executor:
+        executor.register(Tool(get_user, Effect.PURE))
+        mode = MacroCommit(library(tools=["close_order"]), drafter=weak, wait=PATIENCE)
+        await Agent(executor, script(thinking, second), mode=mode).run("go")
+    assert asked[0] == 3
 
 
 @sync

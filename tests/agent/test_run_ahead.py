@@ -89,6 +89,47 @@ async def test_a_right_branch_whose_request_failed_is_asked_again():
 
 
 @sync
+async def test_a_branch_sees_the_real_results_of_the_turns_earlier_calls():
+    asked = []
+
+    async def first():
+        await asyncio.sleep(0.05)
+        return "one"
+
+    async def last():
+        await until(lambda: asked)
+        return "two"
+
+    async def model(messages, tools):
+        if not outputs(messages):
+            return says(("first", {}), ("last", {}))
+        asked.append(outputs(messages))
+        return "done"
+
+    async with Shop().executor(tools=[first, last]) as executor:
+        await Agent(executor, model, run_ahead=1, predict=lambda _: [("two", 1)]).run("go")
+    assert asked == [["one", "two"]]
+
+
+@sync
+async def test_a_denied_call_keeps_no_branch():
+    asked = []
+
+    async def approve(call):
+        await until(lambda: asked)
+        return False
+
+    async def model(messages, tools):
+        asked.extend(outputs(messages))
+        return outputs(messages)[0] if outputs(messages) else says(CLOSE)
+
+    async with Shop().executor(approve=approve) as executor:
+        agent = Agent(executor, model, run_ahead=1, predict=lambda _: [("closed", 1)])
+        transcript = await agent.run("go")
+    assert (asked[0], "denied" in transcript.text) == ("closed", True)
+
+
+@sync
 async def test_cancelling_a_run_ends_its_branches():
     events = []
 

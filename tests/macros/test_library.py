@@ -11,6 +11,7 @@ from inorder._macros.rules import RuleDrafter
 
 FROZEN = Path(__file__).with_name("version-1.json")
 TEXT = FROZEN.read_text()
+REWRITTEN = TEXT.replace('"version": 1', '"version": 2')
 
 
 def test_a_version_1_library_still_drafts_and_matches():
@@ -21,26 +22,36 @@ def test_a_version_1_library_still_drafts_and_matches():
     step = draft([*moves, Done(anchor, '{"orders": ["A1"]}')])
     assert [anchor.args, step.args] == [{"id": "ann_1"}, {"full": True, "id": "A1"}]
     assert [covered(library.macros, h, [anchor, step]) for h in ([log_in], [])] == [2, 0]
-    assert dumps(library) == TEXT
+    assert dumps(library) == REWRITTEN
+
+
+def test_version_2_says_what_an_anchor_follows(tmp_path):
+    text = REWRITTEN.replace('"anchor"', '"follows": "call",\n      "anchor"')
+    (tmp_path / "m.json").write_text(text)
+    [placed], [free] = load(tmp_path / "m.json").macros, load(FROZEN).macros
+    assert [m.suits(p) for m in (placed, free) for p in ("message", "call")] == [False, *[True] * 3]
+    assert dumps(load(tmp_path / "m.json")) == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_library_saved_on_windows_is_the_same(tmp_path, encoding):
     (tmp_path / "m.json").write_bytes(f"\n{TEXT}\n".replace("\n", "\r\n").encode(encoding))
-    assert dumps(load(tmp_path / "m.json")) == TEXT
+    assert dumps(load(tmp_path / "m.json")) == REWRITTEN
 
 
 def test_a_library_that_another_program_rewrote_is_the_same(tmp_path):
     document = json.loads(TEXT, object_pairs_hook=lambda pairs: dict(reversed(pairs)))
     document["macros"][0]["right"] = document["rules"][0]["chances"] = 4.0
     (tmp_path / "m.json").write_text(json.dumps(document))
-    assert dumps(load(tmp_path / "m.json")) == TEXT
+    assert dumps(load(tmp_path / "m.json")) == REWRITTEN
 
 
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"version": 1', '"version": 2', "has version 2, and this inorder reads version 1"),
+        ('"version": 1', '"version": 3', "has version 3, and this inorder reads up to 2"),
+        ('"version": 1', '"version": true', r"at \$.version: "),
+        ('"anchor"', '"follows": "user", "anchor"', r"at \$.macros\[0\].follows: "),
         ("inorder-macros", "other", "not a library"),
         ('"anchor"', '"ancor"', r"at \$.macros\[0\]: "),
         ('"right": 4', '"right": "4"', r"at \$.macros\[0\].right: "),

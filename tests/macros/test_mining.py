@@ -1,5 +1,6 @@
 import json
 
+import attrs
 import pytest
 from typer.testing import CliRunner
 
@@ -9,14 +10,14 @@ from inorder import Agent, Call, MacroCommit
 from inorder._cli import build_app
 from inorder._macros.bound import lower_bound
 from inorder._macros.library import Thresholds
-from inorder._macros.mining import mine, recurring
-from inorder._macros.moves import read_episodes
+from inorder._macros.mining import Replayed, mine, recurring
+from inorder._macros.moves import Done, Said, read_episodes
 from inorder._macros.patterns import Macro, abstract
-from inorder._macros.rules import RuleDrafter
+from inorder._macros.rules import Field, Recipe, RuleDrafter
 from tests.agent.support import PATIENCE, Shop, chosen, outputs, says, script, serving, sync
 from tests.macros.support import lookup, run, write
 
-LOOKUP = 'get_user(id="$1") -> get_order(id="$2")'
+LOOKUP = 'get_user(id="$1") -> get_order(id="$2") (behind a message)'
 
 
 @pytest.fixture
@@ -82,8 +83,71 @@ def test_a_good_average_does_not_excuse_a_bad_history(episodes):
         after(n, "bad", n < 22) for n in range(20, 26)
     ]
     found = [text for text, _, _ in kept(episodes(runs))]
-    assert "after good(): a() -> b()" in found
-    assert "a() -> b()" not in found
+    assert "after good(): a() -> b() (behind a call)" in found
+    assert "a() -> b() (behind a call)" not in found
+
+
+def test_evidence_from_behind_a_call_does_not_vouch_for_the_start_of_a_reply(episodes):
+    def under_way(n):
+        return run(n, "Hi", ("x", {}, ""), ("a", {}, ""), ("b", {}, ""), ("Done",))
+
+    def starting(n):
+        return run(n, "Hi", ("x", {}, ""), ("And?",), "More", ("a", {}, ""), ("Done",))
+
+    taught = episodes([*map(under_way, range(20)), *map(starting, range(20, 23))])
+    library = mine(taught, Thresholds()).library
+    found = [(str(m), m.right, m.chances) for m in library.macros if m.steps[0].tool == "a"]
+    assert ("a() -> b() (behind a call)", 20, 20) in found
+    assert not any("message" in text for text, _, _ in found)
+
+
+def test_a_replayed_chain_counts_against_every_macro_that_its_wrong_call_begins():
+    calls = [Call(tool) for tool in "abc"]
+    macro = Macro((), abstract(calls, lambda *_: False), follows="call")
+    went_wrong = Replayed([], "call", calls[:2], right=1)
+    assert went_wrong.completes(macro)
+    assert not attrs.evolve(went_wrong, right=2).completes(macro)
+    assert not attrs.evolve(went_wrong, place="message").completes(macro)
+
+
+def test_a_turn_that_could_not_have_been_an_anchor_is_no_chance(episodes):
+    runs = [lookup(n) for n in range(8)]
+    runs[0]["traj"][0]["content"] = "Hello, I am somebody_else."
+    runs[1]["traj"][1] = says(("get_user", {"id": "user_1"}), ("get_order", {"id": "B1"}))
+    runs[1]["traj"][3:5] = [{"role": "tool", "tool_call_id": "c1", "content": "open"}]
+    assert kept(episodes(runs)) == [(LOOKUP, 6, 6)]
+
+
+@pytest.mark.parametrize(("runs", "longest"), [(9, 2), (10, 3), (15, 3), (16, 4)])
+def test_a_macro_that_skips_more_needs_more_evidence(episodes, runs, longest):
+    calls = [(tool, {}, "") for tool in "abcd"]
+    taught = episodes([run(n, "Hi", *calls, ("Done",)) for n in range(runs)])
+    assert max(len(m.steps) for m in mine(taught, Thresholds()).library.macros) == longest
+
+
+@pytest.mark.parametrize(
+    ("words", "seen", "goes_on"),
+    [
+        ("Any news?", 1, "A02"),
+        ("Where is a01?", 1, None),
+        ("I am ann_1.", 1, "A02"),
+        ("I am ann_1.", 2, "A03"),
+        ("Where is my desk lamp?", 2, None),
+        ("Where is my desk?", 2, "A03"),
+        ("I ordered 2.", 2, "A03"),
+    ],
+)
+def test_a_walk_ends_at_the_item_that_the_user_spoke_of(words, seen, goes_on):
+    def order(id, item, count):
+        result = {"owner": "ann_1", "item": item, "count": count}
+        return Done(Call("get_order", {"id": id}), json.dumps(result))
+
+    user = Done(Call("get_user"), '{"orders": ["A01", "A02", "A03"]}')
+    orders = [order("A01", "Kettle", 1), order("A02", "Desk Lamp", 2)]
+    moves = [Said("user", words), user, *orders[:seen]]
+    walk = Recipe("get_order", (("id", Field("get_user", "result.orders[]")),))
+    assert walk.cook(moves) == (goes_on and Call("get_order", {"id": goes_on}))
+    assert walk.cook([*moves, Said("user", "No, another.")]).args == {"id": f"A0{seen + 1}"}
 
 
 def test_a_value_that_the_task_supplied_is_a_slot_and_a_habit_is_not(episodes):

@@ -14,8 +14,8 @@ from inorder._agent.models import Endpoint, Model, ask, checked_model
 from inorder._agent.session import Session, Slot, Turn, end
 from inorder._executor.results import Drafted
 from inorder._macros import library as libraries
-from inorder._macros.moves import call_key, latest_calls
-from inorder._macros.patterns import LONGEST, covered, reach
+from inorder._macros.moves import call_key, latest_calls, place_after
+from inorder._macros.patterns import LONGEST, Macro, covered, reach
 from inorder._macros.rules import RuleDrafter
 from inorder_core import Call, Outcome, Result
 from inorder_core._machine.state import Chooser
@@ -149,30 +149,34 @@ class Chain:
         return [Turn(message, expects=steps[0].observation), *rest]
 
     async def _steps(self, anchor: Call) -> list[Drafted]:
-        history = latest_calls(moves_of(self._session.messages), LONGEST)
+        moves = moves_of(self._session.messages)
+        history = latest_calls(moves, LONGEST)
+        macros = [macro for macro in self._mode._macros if macro.suits(place_after(moves))]
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._mode._wait):
-                while self._is_worth_waiting(history, anchor):
+                while self._is_worth_waiting(macros, history, anchor):
                     self._changed.clear()
                     await self._changed.wait()
         if not self._links or self._links[0].key != call_key(anchor):
             return []
         executed = [link.drafted for link in self._links if link.drafted is not None]
-        steps = executed[: covered(self._mode._macros, history, [s.call for s in executed])]
+        steps = executed[: covered(macros, history, [s.call for s in executed])]
         for step in steps:
             if await self._executor._drafted(step.candidate) is None:
                 self._session.transcript.counts["macros_stale"] += 1
                 return []
         return steps
 
-    def _is_worth_waiting(self, history: Sequence[Call], anchor: Call) -> bool:
+    def _is_worth_waiting(
+        self, macros: Sequence[Macro], history: Sequence[Call], anchor: Call
+    ) -> bool:
         """Only for steps that a macro would commit, whose tools' time is then not lost."""
         links = self._links
         if self._task is None or self._task.done() or (links and links[0].key != call_key(anchor)):
             return False
         calls = [link.call for link in links] or [anchor]
         executed = sum(link.drafted is not None for link in links)
-        return executed < reach(self._mode._macros, history, calls)
+        return executed < reach(macros, history, calls)
 
     async def advance(self, slots: Sequence[Slot]) -> None:
         """Keep what is left of the chain if the history followed it, and otherwise start afresh."""

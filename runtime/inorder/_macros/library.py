@@ -15,7 +15,9 @@ from inorder._macros.patterns import LONGEST, Macro, Pattern
 from inorder._macros.rules import Constant, Field, Recipe, Rule, Source, Word
 
 FORMAT = "inorder-macros"
-VERSION = 1
+VERSION = 2
+_READABLE = (1, VERSION)
+"""Version 1 lacks only `follows`."""
 RULES = "rules"
 """The name of the drafter that a library carries with it."""
 LARGEST = 16 * 2**20
@@ -27,7 +29,10 @@ class LibraryError(ValueError):
 
 @attrs.frozen
 class Thresholds:
-    """A macro is kept if it had enough chances and is, at confidence 1 - delta, as good as tau."""
+    """A macro is kept if it had enough chances and is, at confidence 1 - delta, as good as tau.
+
+    One that skips several decisions may fall short of 1 by only its share of 1 - tau.
+    """
 
     min_chances: int = 3
     delta: float = 0.05
@@ -72,8 +77,9 @@ _SCHEMA = _record(
     thresholds=_record(min_chances=_COUNT, delta=_NUMBER, tau=_NUMBER),
     macros=_list(
         _record(
-            ("lower_bound",),
+            ("follows", "lower_bound"),
             history=_list(_PATTERN, 0, LONGEST - 2),
+            follows={"enum": ["message", "call"]},
             anchor=_PATTERN,
             then=_list(_PATTERN, 1, LONGEST - 1),
             right=_COUNT,
@@ -141,6 +147,7 @@ def _dump_macro(macro: Macro, delta: float) -> dict[str, Any]:
 
     return {
         "history": [step(pattern) for pattern in macro.history],
+        **({"follows": macro.follows} if macro.follows else {}),
         "anchor": step(macro.steps[0]),
         "then": [step(pattern) for pattern in macro.steps[1:]],
         "right": macro.right,
@@ -194,9 +201,9 @@ def _check(document: Any) -> None:
 
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError("this is not a library of macros. `inorder mine` writes one")
-    if (version := document.get("version")) != VERSION:
+    if (version := document.get("version")) not in _READABLE:
         raise ValueError(
-            f"the library has version {version!r}, and this inorder reads version {VERSION}:"
+            f"the library has version {version!r}, and this inorder reads up to {VERSION}:"
             " upgrade inorder, or mine the library again"
         )
     for problem in jsonschema.Draft202012Validator(_SCHEMA).iter_errors(document):
@@ -211,7 +218,8 @@ def _load_macro(entry: Any) -> Macro:
         )
 
     steps = patterns([entry["anchor"], *entry["then"]])
-    return Macro(patterns(entry["history"]), steps, int(entry["right"]), int(entry["chances"]))
+    right, chances = int(entry["right"]), int(entry["chances"])
+    return Macro(patterns(entry["history"]), steps, right, chances, entry.get("follows"))
 
 
 def _load_rule(entry: Any) -> Rule:

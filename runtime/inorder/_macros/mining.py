@@ -11,7 +11,16 @@ import attrs
 from inorder._drafting.shapes import command_of
 from inorder._macros.bound import lower_bound
 from inorder._macros.library import RULES, Library, Thresholds
-from inorder._macros.moves import Done, Episode, Move, call_key, canonical, latest_calls
+from inorder._macros.moves import (
+    Done,
+    Episode,
+    Move,
+    Place,
+    call_key,
+    canonical,
+    latest_calls,
+    place_after,
+)
 from inorder._macros.patterns import LONGEST, Macro, Pattern, abstract, parts_of
 from inorder._macros.rules import Lessons, RuleDrafter
 from inorder_core import Call
@@ -102,6 +111,7 @@ class Replayed:
     """A chain drafted at one turn of a recording."""
 
     history: list[Call]
+    place: Place
     chain: list[Call]
     right: int
     """How many of the chain's calls the agent went on to make."""
@@ -112,7 +122,7 @@ class Replayed:
         Taking it to complete every macro that it begins can only count against the macro.
         """
         long_enough = len(macro.steps) <= len(self.chain) or self.right < len(self.chain)
-        return long_enough and macro.aligns(self.history, self.chain)
+        return long_enough and macro.suits(self.place) and macro.aligns(self.history, self.chain)
 
 
 def replay(episode: Episode, at: int, drafter: NextCall) -> Replayed:
@@ -123,13 +133,16 @@ def replay(episode: Episode, at: int, drafter: NextCall) -> Replayed:
     while right == len(chain) < LONGEST and (call := drafter([*before, *actual[:right]])):
         chain.append(call)
         right += right < len(actual) and call_key(call) == actual[right].key
-    return Replayed(latest_calls(before, LONGEST), chain, right)
+    return Replayed(latest_calls(before, LONGEST), place_after(before), chain, right)
 
 
 def _label(
     macros: Sequence[Macro], episodes: Sequence[Episode], drafter_for: Callable[[str], NextCall]
 ) -> list[Macro]:
-    """A chance is a turn at which the macro would have committed, anchor and all."""
+    """A chance is a turn at which the macro would have committed, anchor and all.
+
+    Each place gets a macro of its own, so that evidence from one does not vouch for the other.
+    """
     drafter_for = functools.lru_cache(maxsize=1)(drafter_for)
     by_anchor = defaultdict(list)
     for macro in macros:
@@ -145,9 +158,11 @@ def _label(
             fitting = [m for m in by_anchor[anchor.call.tool] if m.aligns(history, [anchor.call])]
             if fitting and (drafted := replay(episode, at, drafter_for(episode.task))).right:
                 for macro in filter(drafted.completes, fitting):
-                    chances[macro] += 1
-                    right[macro] += drafted.right >= len(macro.steps)
-    return [attrs.evolve(macro, right=right[macro], chances=chances[macro]) for macro in macros]
+                    placed = attrs.evolve(macro, follows=drafted.place)
+                    chances[placed] += 1
+                    right[placed] += drafted.right >= len(macro.steps)
+    labelled = (attrs.evolve(m, right=right[m], chances=count) for m, count in chances.items())
+    return sorted(labelled, key=lambda macro: (macro.history, macro.steps, macro.follows))
 
 
 def _reliable(labelled: Sequence[Macro], thresholds: Thresholds) -> Iterator[Macro]:
@@ -155,12 +170,14 @@ def _reliable(labelled: Sequence[Macro], thresholds: Thresholds) -> Iterator[Mac
     by_tools = defaultdict(list)
     for macro in labelled:
         if macro.chances >= thresholds.min_chances:
-            by_tools[_tools(macro.steps)].append(macro)
+            by_tools[macro.follows, _tools(macro.steps)].append(macro)
     for alike in by_tools.values():
         for macro in alike:
             bound = lower_bound(macro.right, macro.chances, thresholds.delta)
             narrower = (other for other in alike if _narrows(other, macro))
-            if bound >= thresholds.tau and all(m.right >= bound * m.chances for m in narrower):
+            # Whatever it skips is at stake, so the doubt that is allowed is shared among its steps.
+            sure = (1 - bound) * (len(macro.steps) - 1) <= 1 - thresholds.tau
+            if sure and all(m.right >= bound * m.chances for m in narrower):
                 yield macro
 
 

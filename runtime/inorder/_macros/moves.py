@@ -56,8 +56,14 @@ class Done:
                 found.setdefault(path, []).append(leaf)
         return found
 
+    @functools.cached_property
+    def values(self) -> frozenset[Any]:
+        return frozenset().union(*self.fields.values())
+
 
 Move = Said | Done
+Place = Literal["message", "call"]
+"""What a call directly follows. An agent that is under way goes on more surely than it starts."""
 
 
 def _parsed(output: str) -> Any:
@@ -144,3 +150,7 @@ def latest_calls(moves: Sequence[Move], count: int) -> list[Call]:
         if isinstance(move, Done):
             calls.insert(0, move.call)
     return calls
+
+
+def place_after(moves: Sequence[Move]) -> Place:
+    return "call" if moves and isinstance(moves[-1], Done) else "message"

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from inorder._drafting.shapes import command_of
-from inorder._macros.moves import canonical
+from inorder._macros.moves import Place, canonical
 from inorder_core import Call
 
 LONGEST = 4
@@ -108,6 +108,11 @@ class Macro:
     steps: tuple[Pattern, ...]
     right: int = attrs.field(default=0, eq=False, order=False)
     chances: int = attrs.field(default=0, eq=False, order=False)
+    follows: Place | None = attrs.field(default=None, order=False)
+    """Where the anchor must stand, if that matters."""
+
+    def suits(self, place: Place) -> bool:
+        return self.follows in (None, place)
 
     def aligns(self, history: Sequence[Call], chain: Sequence[Call]) -> bool:
         """Whether it fits the end of the history, and as much of the chain as there is."""
@@ -120,7 +125,8 @@ class Macro:
 
     def __str__(self) -> str:
         after = f"after {', '.join(map(str, self.history))}: " if self.history else ""
-        return after + " -> ".join(map(str, self.steps))
+        place = f" (behind a {self.follows})" if self.follows else ""
+        return after + " -> ".join(map(str, self.steps)) + place
 
 
 def reach(macros: Iterable[Macro], history: Sequence[Call], chain: Sequence[Call]) -> int:

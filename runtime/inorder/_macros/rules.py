@@ -21,6 +21,7 @@ USER = "(user)"
 _WORD = re.compile(r"#?\w(?:[\w.@+/-]*\w)?")
 _LONGEST_MESSAGE = 20_000
 _LONGEST_VALUE = 500
+_SHORTEST_MARK = 3
 _LONGEST_WALK = 64
 _RECIPES_PER_CALL = 8
 _RECIPES_PER_CONTEXT = 40
@@ -86,6 +87,17 @@ def _words(text: str) -> dict[str, list[str]]:
     return dict(kinds)
 
 
+@functools.lru_cache(maxsize=256)
+def _vocabulary(text: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(text[:_LONGEST_MESSAGE].lower()))
+
+
+def _is_among(value: Any, said: frozenset[str]) -> bool:
+    text = str(value).lower()
+    words = _WORD.findall(text) if _SHORTEST_MARK <= len(text) <= _LONGEST_VALUE else []
+    return bool(words) and said.issuperset(words)
+
+
 def _kind(word: str) -> str | None:
     if marks := "".join(sorted({c for c in word if not c.isalnum()})):
         return "with @" if "@" in marks else f"with {marks}"
@@ -102,7 +114,7 @@ class Recipe:
     def cook(self, moves: Sequence[Move]) -> Call | None:
         """The call, with the first values that give one not made yet: agents walk lists."""
         options = {name: source.values(moves) for name, source in self.arguments}
-        if not all(options.values()):
+        if not all(options.values()) or self._has_arrived(moves):
             return None
         fixed = all(isinstance(source, Constant) for _, source in self.arguments)
         made = set() if fixed else {move.key for move in moves if isinstance(move, Done)}
@@ -111,6 +123,21 @@ class Recipe:
             if call_key(call) not in made:
                 return call
         return None
+
+    def _has_arrived(self, moves: Sequence[Move]) -> bool:
+        """A walk down another tool's list ends at the item that the user spoke of."""
+        walks = any(
+            isinstance(source, Field) and "[]" in source.path and source.tool != self.tool
+            for _, source in self.arguments
+        )
+        if not (walks and isinstance(last := moves[-1], Done) and last.call.tool == self.tool):
+            return False
+        earlier = (m for m in reversed(moves[:-1]) if isinstance(m, Done))
+        previous = next((m for m in earlier if m.call.tool == self.tool), None)
+        # What all the items share, such as their owner, marks none of them.
+        marks = last.values - previous.values if previous else last.call.args.values()
+        said = frozenset().union(*map(_vocabulary, _user_messages(moves)))
+        return any(_is_among(mark, said) for mark in marks)
 
 
 @attrs.frozen
