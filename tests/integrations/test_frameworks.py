@@ -44,11 +44,11 @@ def test_reads_overlap_before_and_after_a_barrier(run):
     assert run(make_tools([]), [meet, meet, SEND, meet, meet]) == ["met", "met", "ok", "met", "met"]
 
 
-@pytest.mark.parametrize("name", [name for name in FRAMEWORKS if "send" not in name])
-def test_an_unhandled_error_surfaces_and_no_later_effect_follows(name):
+@each_framework
+def test_an_unhandled_error_surfaces_and_no_later_effect_follows(run):
     world = []
     with pytest.raises(Exception, match="broken"):
-        FRAMEWORKS[name](make_tools(world), [("fail", {}), SEND])
+        run(make_tools(world), [("fail", {}), SEND])
     assert world == []
 
 
@@ -229,8 +229,6 @@ def test_openai_agents_pauses_for_approval_and_resumes(approve):
         assert (len(paused.interruptions), world) == (2, [])
         state = paused.to_state()
         state.approve(paused.interruptions[1])
-        paused = await agents.Runner.run(agent, state) if not approve else paused
-        state = paused.to_state() if not approve else state
         (state.approve if approve else state.reject)(paused.interruptions[0])
         assert (await agents.Runner.run(agent, state)).final_output == "done"
         return world

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 
 from langgraph.errors import GraphInterrupt
 
+from inorder.integrations._graph_task import GraphTask
 from inorder.integrations._turn import Place, Turn
 
 PATIENCE = 30.0
@@ -27,21 +28,21 @@ class Sent:
     """A call that has arrived. A missing earlier call is an error, never a reason to go first."""
 
     def __init__(self, place: Place, earlier: Mapping[str | None, Future[None]]) -> None:
-        self._place = place
+        self.place = place
         self._earlier = earlier
 
     def wait(self) -> bool:
         for call, arrival in self._earlier.items():
             with _expecting(call):
                 arrival.result(PATIENCE)
-        return self._place.wait()
+        return self.place.wait()
 
     async def ready(self) -> bool:
         for call, arrival in self._earlier.items():
             if not arrival.done():
                 with _expecting(call):
                     await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(arrival)), PATIENCE)
-        return await self._place.ready()
+        return await self.place.ready()
 
 
 @contextlib.contextmanager
@@ -60,12 +61,48 @@ class FanOut:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._steps: dict[str, _Step] = {}
+        self._failing: dict[tuple[int, str | None], Sent] = {}
 
     @contextlib.contextmanager
     def join(
-        self, name: str | None, reads: Mapping[str | None, bool], call: str | None
+        self, name: str | None, reads: Mapping[str | None, bool], call: str | None, task: GraphTask
     ) -> Iterator[Sent]:
-        """Hold `call`'s place among `reads`, the calls of the step of this name, in order."""
+        """Hold `call`'s place among `reads`, the calls of the step of this name, in order.
+
+        After an error the place is held until the task ends, since it may try the call again.
+        """
+        if held := self._failing.get((task.identity, call)):
+            try:
+                yield held
+            except GraphInterrupt:
+                held.place.leave(ends_turn=True)
+                raise
+            return
+        step = self._arrive(name, reads, call)
+        calls = list(step.places)
+        sent = Sent(step.places[call], {c: step.arrivals[c] for c in calls[: calls.index(call)]})
+
+        def ended(stops_run: bool) -> None:
+            del self._failing[task.identity, call]
+            sent.place.leave(ends_turn=stops_run)
+
+        try:
+            yield sent
+        except GraphInterrupt:
+            sent.place.leave(ends_turn=True)
+            raise
+        except BaseException:
+            self._failing[task.identity, call] = sent
+            if len(calls) > 1:
+                task.when_ended(ended)
+            else:
+                ended(True)
+            raise
+        sent.place.leave()
+
+    def _arrive(
+        self, name: str | None, reads: Mapping[str | None, bool], call: str | None
+    ) -> _Step:
         with self._lock:
             if name is None or call not in reads:
                 step = _Step({call: False})
@@ -76,15 +113,7 @@ class FanOut:
                 self._steps[name] = step
             step.arrivals[call].set_result(None)
             self._forget(name, step)
-        calls = list(step.places)
-        place = step.places[call]
-        try:
-            yield Sent(place, {c: step.arrivals[c] for c in calls[: calls.index(call)]})
-        except (GraphInterrupt, asyncio.CancelledError):
-            place.leave(ends_turn=True)
-            raise
-        finally:
-            place.leave()
+        return step
 
     def _forget(self, name: str | None, step: _Step) -> None:
         if self._steps.get(name or "") is step and all(a.done() for a in step.arrivals.values()):

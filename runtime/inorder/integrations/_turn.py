@@ -17,6 +17,12 @@ from inorder_core._machine import events as ev
 from inorder_core._machine.legality import ready
 from inorder_core._machine.state import Action, Effect, Phase, Record, Stage
 
+NOT_RUN = (
+    "Not run: it must follow an earlier call of this turn, which had to wait for an approval or an"
+    " outside result. Nothing is wrong with this call. Make it again if you still need it."
+)
+"""What the model is told, in a framework that cannot hold a call while another one pauses."""
+
 _READ = Action("read", frozenset({Effect.OPAQUE}))
 _BARRIER = Action("barrier", frozenset({Effect.IRREVERSIBLE}))
 
@@ -47,14 +53,16 @@ class Place:
         return self._start.result()
 
     async def ready(self) -> bool:
-        return self.wait() if self._start.done() else await asyncio.wrap_future(self._start)
+        if self._start.done():
+            return self.wait()
+        return await asyncio.shield(asyncio.wrap_future(self._start))  # A retry may wait again.
 
     def leave(self, *, ends_turn: bool = False) -> None:
         """With `ends_turn`, no later call that is still waiting will start."""
         self._turn._leave(self._call, ends_turn)
 
     def _release(self, start: bool) -> None:
-        with contextlib.suppress(InvalidStateError):  # It was released, or its task cancelled.
+        with contextlib.suppress(InvalidStateError):  # It was released before.
             self._start.set_result(start)
 
 

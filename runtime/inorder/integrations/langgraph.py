@@ -14,6 +14,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime
 
 from inorder.integrations._fan_out import FanOut
+from inorder.integrations._graph_task import GraphTask
 from inorder.integrations._turn import Place, Turn, tool_names
 
 __all__ = ["ToolNode"]
@@ -73,7 +74,8 @@ class ToolNode(prebuilt.ToolNode):
                 return super()._func(input, config, runtime)
             saver, at = _checkpoint(config, runtime)
             waiting = self._unanswered(turn, config, saver.get_tuple(at) if saver else None)
-            with self._fan_out.join(_step(at, runtime), waiting, calls[0]["id"]) as sent:
+            step, task = _step(at, runtime), GraphTask(config)
+            with self._fan_out.join(step, waiting, calls[0]["id"], task) as sent:
                 _check_reached(sent.wait())
                 return super()._func(input, config, runtime)
         finally:
@@ -87,7 +89,8 @@ class ToolNode(prebuilt.ToolNode):
                 return await super()._afunc(input, config, runtime)
             saver, at = _checkpoint(config, runtime)
             waiting = self._unanswered(turn, config, await saver.aget_tuple(at) if saver else None)
-            with self._fan_out.join(_step(at, runtime), waiting, calls[0]["id"]) as sent:
+            step, task = _step(at, runtime), GraphTask(config)
+            with self._fan_out.join(step, waiting, calls[0]["id"], task) as sent:
                 _check_reached(await sent.ready())
                 return await super()._afunc(input, config, runtime)
         finally:
@@ -194,9 +197,8 @@ def _checkpoint(
 
 
 def _step(at: RunnableConfig, runtime: Runtime[Any]) -> str | None:
-    """Names the graph's step. None on a retry, when the rest of the turn has gone ahead."""
-    info = runtime.execution_info
-    return None if info is None or info.node_attempt > 1 else repr(at)
+    """Names the graph's step."""
+    return None if runtime.execution_info is None else repr(at)
 
 
 def _check_reached(reached: bool) -> None:

@@ -2,7 +2,9 @@
 
 The SDK starts a task for each call, in order. A call takes its place at the first point where the
 task reaches us, waits in a tool input guardrail, and leaves when the task ends. So a tool's own
-guardrails, hooks and timeout all start when its turn has come.
+approval policy, guardrails, hooks and timeout all start when its turn has come.
+
+The SDK cannot hold a call while an earlier one pauses for approval, so such a call is put off.
 """
 
 import asyncio
@@ -22,8 +24,10 @@ from agents import (
     ToolInputGuardrail,
     ToolInputGuardrailData,
 )
+from agents.tool_context import ToolContext
 
-from inorder.integrations._turn import Place, Turn, tool_names
+from inorder.integrations import _sdk_ledger
+from inorder.integrations._turn import NOT_RUN, Place, Turn, tool_names
 
 __all__ = ["Agent"]
 
@@ -55,6 +59,10 @@ class Agent(agents.Agent[_Context]):
         self.tools[:] = self._in_order(self.tools)  # Some may have been added since.
         return await super().get_all_tools(run_context)
 
+    async def get_system_prompt(self, run_context: RunContextWrapper[_Context]) -> str | None:
+        _sdk_ledger.begin_turn(run_context)  # Unlike the tools, it is not fetched on resuming.
+        return await super().get_system_prompt(run_context)
+
     def _in_order(self, tools: list[Tool]) -> list[Tool]:
         return [
             _ordered(tool, tool.name in self.reads) if isinstance(tool, FunctionTool) else tool
@@ -65,27 +73,38 @@ class Agent(agents.Agent[_Context]):
 class _Holder:
     """A task's hold on a place."""
 
-    def __init__(self, task: asyncio.Task[Any], context: RunContextWrapper[Any], reads: bool):
+    def __init__(
+        self, task: asyncio.Task[Any], context: RunContextWrapper[Any], call: str, reads: bool
+    ) -> None:
         self._task = task
         self._key = id(context.usage), _enclosing.get()
         self._turn = _turns.setdefault(self._key, Turn())
+        self._call = call
         self.place = self._turn.place(reads=reads)
-        self.at_gate = False
+        self.at_gate: ToolContext[Any] | None = None
         task.add_done_callback(self._ended)
 
     @staticmethod
-    def of_this_task(context: RunContextWrapper[Any], reads: bool) -> "_Holder":
+    async def wait(context: RunContextWrapper[Any], call: str, reads: bool) -> "_Holder":
+        """This task's hold, once its call may start."""
         task = asyncio.current_task()
         assert task is not None
-        if task not in _holders:
-            _holders[task] = _Holder(task, context, reads)
-        return _holders[task]
+        holder = _holders.get(task) or _Holder(task, context, call, reads)
+        _holders[task] = holder
+        if not await holder.place.ready():
+            raise asyncio.CancelledError  # An earlier call has failed the run.
+        return holder
+
+    def calls_in_hand(self) -> set[str]:
+        return {each._call for each in list(_holders.values()) if each._turn is self._turn}
 
     def leave_unless_at_gate(self) -> None:
-        if not self.at_gate:
+        if self.at_gate is None:
             self._leave(ends_turn=False)
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
+        if self.at_gate is not None:
+            _sdk_ledger.end_call(self.at_gate)
         self._leave(ends_turn=task.cancelled() or task.exception() is not None)
 
     def _leave(self, *, ends_turn: bool) -> None:
@@ -105,23 +124,23 @@ class _Gate:
     reads: bool
 
     async def __call__(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-        holder = _Holder.of_this_task(data.context, self.reads)
-        holder.at_gate = True
-        if not await holder.place.ready():
-            raise asyncio.CancelledError  # An earlier call has failed the run.
+        holder = await _Holder.wait(data.context, data.context.tool_call_id, self.reads)
+        holder.at_gate = data.context
+        if _sdk_ledger.put_off_if_behind(data.context, holder.calls_in_hand()):
+            return ToolGuardrailFunctionOutput.reject_content(NOT_RUN)
         _enclosing.set(holder.place)
         return ToolGuardrailFunctionOutput.allow()
 
 
 @dataclasses.dataclass(frozen=True)
 class _PlacedPolicy:
-    """An approval policy may be slow, so the call takes its place before the policy is asked."""
+    """An approval policy may look at what earlier calls change, so it waits for them."""
 
     policy: _Policy
     reads: bool
 
     async def __call__(self, context: RunContextWrapper[Any], args: Any, call_id: str) -> bool:
-        holder = _Holder.of_this_task(context, self.reads)
+        holder = await _Holder.wait(context, call_id, self.reads)
         needed = self.policy(context, args, call_id)
         needed = await needed if inspect.isawaitable(needed) else needed
         # A call that is to run goes straight on to the gate. A resuming run asks from its own task.

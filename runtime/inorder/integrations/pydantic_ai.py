@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydantic_ai import RunContext
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
 from pydantic_ai.tools import ToolDefinition
 
+from inorder.integrations._deferrals import Deferrals, Unanswered
 from inorder.integrations._turn import tool_names
 
 __all__ = ["InOrder"]
@@ -18,7 +19,7 @@ class InOrder(AbstractCapability[Any]):
     """Makes each of an agent's tools an ordered barrier, except the `reads`, which overlap.
 
     pydantic-ai's own sequential tools are scheduled exactly as the protocol schedules barriers
-    among opaque reads, so this only declares them.
+    among opaque reads, so this declares them, and keeps calls from passing a deferred one.
     """
 
     reads: Iterable[object] = ()
@@ -26,6 +27,10 @@ class InOrder(AbstractCapability[Any]):
 
     def __post_init__(self) -> None:
         self.reads = tool_names(self.reads)
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        deferrals = Deferrals(frozenset(map(str, self.reads)))
+        return CombinedCapability([deferrals, self, Unanswered(deferrals)])
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
