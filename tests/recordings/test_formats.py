@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from inorder._recordings import read_recordings
+from inorder._recordings import RecordingError, read_recordings
 from inorder_core import Call
 from tests.recordings import support
 from tests.recordings.support import EDIT, TEST, as_document, as_lines, save
@@ -151,3 +151,36 @@ def test_harbors_result_splits_the_steps_of_an_atif_run(tmp_path):
     recording = read(tmp_path, as_document(support.atif()))
     assert [action.seconds for action in recording.actions()] == TOOLS
     assert (recording.task, recording.success) == ("chess", True)
+
+
+def test_calls_that_are_content_blocks_are_not_lost(tmp_path):
+    messages = [e["message"] | {"timestamp": e["timestamp"]} for e in support.claude_code()]
+    recording = read(tmp_path, as_document({"messages": messages}))
+    assert [(a.output, a.failed, a.seconds) for a in recording.actions()] == [
+        ("1 failed", True, 10),
+        ("", False, 1),
+        ("ok", False, 10),
+    ]
+    assert [turn.role for turn in recording.turns].count("user") == 1
+
+
+@pytest.mark.parametrize("kind", ["function_call", "custom_tool_call"])
+def test_the_time_to_write_a_responses_call_is_the_models(tmp_path, kind):
+    items = [
+        {"role": "user", "content": "Fix it.", "timestamp": 0},
+        {"role": "assistant", "content": "Now.", "timestamp": 1},
+        {"type": kind, "call_id": "a", "name": "patch", "input": "text", "timestamp": 9},
+        {"type": f"{kind}_output", "call_id": "a", "output": "ok", "timestamp": 11},
+    ]
+    turn = read(tmp_path, as_lines(items)).turns[1]
+    assert (turn.seconds, [action.seconds for action in turn.actions]) == (9, [2])
+    assert turn.actions[0].call == Call("patch", {"input": "text"})
+
+
+def test_an_atif_step_with_calls_is_never_skipped(tmp_path):
+    document = support.atif()
+    document["steps"][1]["source"] = " Agent "
+    assert len(list(read(tmp_path, as_document(document)).actions())) == 3
+    document["steps"][1]["source"] = "assistant"
+    with pytest.raises(RecordingError, match=r'log:\d+: "source" should be "agent" in a step'):
+        read(tmp_path, as_document(document))

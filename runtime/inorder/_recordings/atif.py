@@ -13,12 +13,15 @@ def read_atif(document: Object, path: Path) -> Recording:
         raise Malformed(document, "schema_version", "ATIF-v1.x")
     builder, system = TurnBuilder(), []
     for step in fields.objects(document, "steps"):
-        if step.get("source") == "system":
+        speaker = str(step.get("source")).strip().lower()
+        if speaker == "system":
             system.append(fields.text(step, "message"))
-        elif step.get("source") == "user":
+        elif speaker == "user":
             builder.say("user", fields.text(step, "message"), fields.moment(step, "timestamp"))
-        elif step.get("source") == "agent":
+        elif speaker == "agent":
             _add_step(builder, step)
+        elif fields.objects(step, "tool_calls"):
+            raise Malformed(step, "source", '"agent" in a step with tool calls')
     task = fields.label(document, "session_id")
     recording = Recording("atif", builder.turns, task=task, system="\n".join(system))
     _add_trial_result(recording, path)

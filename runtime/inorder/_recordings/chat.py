@@ -56,7 +56,11 @@ def _system_prompt(messages: list[Object]) -> str:
 
 def _add_message(builder: TurnBuilder, message: Object) -> None:
     kind = role_of(message) or message.get("type")
-    if kind in ("user", "assistant"):
+    if results := _blocks(message, "tool_result"):
+        for block in results:
+            call_id, output = fields.label(block, "tool_use_id"), fields.text(block, "content")
+            builder.answer(call_id, output, _moment(message), failed=bool(block.get("is_error")))
+    elif kind in ("user", "assistant"):
         role: Role = "user" if kind == "user" else "agent"
         builder.say(role, fields.text(message, "content"), _moment(message))
         _add_calls(builder, message)
@@ -67,24 +71,33 @@ def _add_message(builder: TurnBuilder, message: Object) -> None:
             builder.answer(call_id, output, _moment(result), failed=bool(result.get("error")))
     elif role_of(message) and fields.objects(message, "tool_calls"):
         raise Malformed(message, "role", '"assistant" in a message with tool calls')
-    elif kind == "function_call":  # The Responses API logs a call as an item of its own.
+    elif kind in ("function_call", "custom_tool_call"):  # The Responses API's items.
         last = builder.turns[-1] if builder.turns else None
         if last is None or last.role != "agent" or (last.actions and last.actions[0].answered):
             builder.say("agent", "", _moment(message))
-        name = fields.string(message, "name")
-        builder.ask(fields.label(message, "call_id"), name, message.get("arguments"))
-    elif kind == "function_call_output":
+        elif (at := _moment(message)) is not None:
+            builder.say_more("", at)
+        arguments = message.get("arguments", message.get("input"))
+        builder.ask(fields.label(message, "call_id"), fields.string(message, "name"), arguments)
+    elif kind in ("function_call_output", "custom_tool_call_output"):
         output = fields.text(message, "output")
         builder.answer(fields.label(message, "call_id"), output, _moment(message))
 
 
 def _add_calls(builder: TurnBuilder, message: Object) -> None:
-    for call in fields.objects(message, "tool_calls"):
+    for call in fields.objects(message, "tool_calls") or _blocks(message, "tool_use"):
         function = fields.mapping(call, "function") or fields.mapping(call, "custom") or call
         arguments = function.get("arguments", function.get("input"))
         builder.ask(fields.label(call, "id"), fields.string(function, "name"), arguments)
     if legacy := fields.mapping(message, "function_call"):
         builder.ask(None, fields.string(legacy, "name"), legacy.get("arguments"))
+
+
+def _blocks(message: Object, kind: str) -> list[Object]:
+    """Anthropic's messages look like OpenAI's, but hold calls and results in their content."""
+    content = message.get("content")
+    parts = content if isinstance(content, list) else []
+    return [part for part in parts if isinstance(part, dict) and part.get("type") == kind]
 
 
 def _moment(message: Object) -> float | None:
