@@ -194,3 +194,17 @@ def test_reads_and_searches_are_bounded(workspace):
     assert asyncio.run(files.search("^7$", "-n.txt", "")) == "-n.txt:7:7"
     assert asyncio.run(files.search("^7$", ".", "*.py")) == "No matches."
     assert asyncio.run(files.search(".", ".", "")).endswith("[more matches: narrow the search]")
+
+
+def test_a_search_shows_each_match_as_it_is(workspace):
+    (workspace / "odd").write_text("x\fy\u2028./z\r\n")
+    (workspace / "long").write_text("q" * 200_000 + "\n")
+    files = Files(str(workspace))
+    assert asyncio.run(files.search("^x", ".", "")) == "odd:1:x\fy\u2028./z"
+    assert asyncio.run(files.search("^q", ".", "")).startswith("long:1:qqq")
+
+
+def test_a_folders_name_is_not_written_as_a_file(workspace):
+    with pytest.raises(Refused, match="names a folder"):
+        Files(str(workspace)).write("new/", "")
+    assert list(workspace.iterdir()) == []

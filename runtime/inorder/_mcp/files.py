@@ -44,6 +44,8 @@ class Files:
         return shown + f"[{len(lines) - end} more lines, from {end + 1}]" * (end < len(lines))
 
     def write(self, path: str, content: str) -> str:
+        if path.endswith("/"):
+            raise Refused(f"{path} names a folder: give the name of a file in it")
         data = content.encode()
         with self._parent(path, create=True) as (folder, name):
             _replace(folder, name, path, data)
@@ -83,7 +85,9 @@ class Files:
         try:
             async with asyncio.timeout(SEARCH_SECONDS):
                 found = await grep.stdout.readexactly(MAX_OUTPUT)
-                found = found.rpartition(b"\n")[0] + b"\n[more matches: narrow the search]"
+                found = (
+                    found.rpartition(b"\n")[0] or found
+                ) + b"\n[more matches: narrow the search]"
         except asyncio.IncompleteReadError as whole:
             found = whole.partial
             if await grep.wait() > 1 and found.startswith(b"grep:") and found.count(b"\n") == 1:
@@ -94,7 +98,7 @@ class Files:
             if grep.returncode is None:
                 grep.kill()
                 await grep.communicate()
-        lines = found.decode(errors="replace").splitlines()
+        lines = found.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
         return "\n".join(line.removeprefix("./") for line in lines) or "No matches."
 
     @contextlib.contextmanager
