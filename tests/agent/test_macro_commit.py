@@ -66,7 +66,12 @@ async def test_the_steps_behind_a_matching_anchor_commit_without_the_model(libra
 
 
 @pytest.mark.parametrize(
-    "turn", [says(("get_user", {"id": "bob_2"})), says(USER, ("get_order", {"id": "A3"}))]
+    "turn",
+    [
+        says(("get_user", {"id": "bob_2"})),
+        says(USER, ("get_order", {"id": "A3"})),
+        says(USER, USER),
+    ],
 )
 @sync
 async def test_any_turn_but_the_anchor_alone_commits_no_macro(library, turn):
