@@ -11,7 +11,7 @@ from inorder_conformance._targets import TARGETS
 RACES = "read-before-write lost-update reordered-effects"
 KNOWN = {
     "toolahead": {
-        "pass": "stale-content disguised-change remembered-absence wrong-environment",
+        "pass": "stale-content disguised-change remembered-absence wrong-environment lossy-result",
         "violation": "stale-permissions stale-mtime stale-absence stale-listing retargeted-symlink "
         "wrong-directory sandbox-artefact missing-from-sandbox replayed-timeout",
         "disclaimed": "stale-clock stale-remote-read leaked-effect outside-file lost-write "
