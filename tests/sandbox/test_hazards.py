@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from inorder._sandbox import run as run_module
+from inorder._sandbox import versions
 from inorder._sandbox.layout import Mounts
 from inorder._sandbox.trace import Trace
 from tests.sandbox.support import enter_user_namespace, mount
@@ -218,9 +219,33 @@ def test_a_dirty_shared_mapping(lab):
     assert lab.early("cat a").record.stdout == b"2\n"
 
 
-def test_coarse_timestamps(lab):
+def test_a_dirty_mapping_on_ramfs_where_newer_kernels_grant_no_lease(lab):
     enter_user_namespace()
     mount("ramfs", lab.ws)
+    (lab.ws / "a").write_text("1")
+    with open(lab.ws / "a", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        mapping[0] = ord("2")
+        assert "open for writing" in lab.refused("cat a")
+
+
+def coarsen(lab):
+    """Put the workspace on ramfs, behind an overlay if that alone would grant no leases."""
+    enter_user_namespace()
+    mount("ramfs", lab.ws)
+    (probe := lab.ws / "probe").touch()
+    try:
+        versions.of_holders(str(probe))
+    except OSError:
+        layers = {name: lab.ws / name for name in ("lowerdir", "upperdir", "workdir")}
+        for layer in layers.values():
+            layer.mkdir()
+        mount("overlay", lab.ws, ",".join(f"{name}={layer}" for name, layer in layers.items()))
+    else:
+        probe.unlink()
+
+
+def test_coarse_timestamps(lab):
+    coarsen(lab)
     for _ in range(5):
         (lab.ws / "a").write_text("1")
         parent, child = lab.chain("cat a; printf 1 > b", "cat b")
@@ -231,8 +256,7 @@ def test_coarse_timestamps(lab):
 
 
 def test_a_signature_is_taken_only_after_its_tick(lab):
-    enter_user_namespace()
-    mount("ramfs", lab.ws)
+    coarsen(lab)
     for _ in range(8):
         before, after = lab.gate(), lab.gate()
         run = lab.start(f"{before.command}; read -r _ < a; {after.command}")

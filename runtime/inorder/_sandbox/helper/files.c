@@ -130,8 +130,11 @@ void read_contents(struct node *node)
     int fd = open(node->path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
     if (fd < 0)
         return;
-    if (fcntl(fd, F_SETLEASE, F_RDLCK) && errno == EAGAIN)
+    int refusal = fcntl(fd, F_SETLEASE, F_RDLCK) ? errno : 0;
+    if (refusal == EAGAIN)
         barrier("another process has %s open for writing", node->path);
+    if (refusal && refusal != EACCES) /* only the owner may ask */
+        barrier("no file lease can be had on %s, to tell if it is open for writing", node->path);
     close(fd);
 }
 
