@@ -1,3 +1,4 @@
+import gc
 import json
 import tracemalloc
 from pathlib import Path
@@ -171,10 +172,15 @@ def test_memory_does_not_grow_with_the_log(tmp_path):
         for _ in range(calls):
             run_early(ex, call("add", name="n"))
             ex.run(call("add", name="n"))
-        tracemalloc.start()
-        assert replay(reader.read_log(tmp_path / str(calls))).reused == calls
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
+        # A collection empties the interpreter's free lists, and refilling them looks like growth.
+        gc.disable()
+        try:
+            replay(reader.read_log(tmp_path / str(calls)))
+            tracemalloc.start()
+            assert replay(reader.read_log(tmp_path / str(calls))).reused == calls
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+            gc.enable()
 
     assert peak(1000) < peak(100) + 50_000
