@@ -13,7 +13,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SANDBOX = Path("runtime/inorder/_sandbox")
 # Not -Werror: a newer compiler's new warning must not cost a user the sandbox. The tests add it.
-FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-Wshadow"]
+FLAGS = ["-std=gnu11", "-O2", "-pthread", "-Wall", "-Wextra", "-Wshadow"]
 
 
 def compile_helper(sources: Path, target: Path, *extra_flags: str) -> str | None:

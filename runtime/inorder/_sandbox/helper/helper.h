@@ -79,6 +79,11 @@ extern struct jail {
 void jail_start(void);
 int filter_install(void);
 
+/* watch.c. The state in limits.c is the watching thread's, and others pause it first. */
+void watch_start(void);
+void watch_pause(void);
+void watch_resume(void);
+
 /* limits.c */
 void limits_start(void);
 void limits_check(void);
@@ -201,6 +206,7 @@ void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_
 void list(struct node *directory);
 void on_getdents(struct call *call);
 
+extern unsigned kinds_executed;
 char program_kind(const struct call *call);
 #define KIND(letter) (1u << ((letter) - 'a'))
 void on_exec(struct call *call, int directory, uint64_t path, uint64_t argv, int flags);

@@ -121,9 +121,11 @@ void priority_start(pid_t shell)
 {
     if (session)
         return;
+    watch_pause();
     session = shell;
     niceness_is_due = config.nice;
     set_group_niceness();
+    watch_resume();
 }
 
 void priority_restore(void)

@@ -3,20 +3,19 @@
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#define TICK_MS 25
-
 void report(const char *tag, const char *subject, const char *detail)
 {
     const char *fields[] = {tag, subject, detail};
+    flockfile(stdout);
     for (size_t i = 0; i < COUNT(fields); i++)
         fwrite_unlocked(fields[i], 1, strlen(fields[i]) + 1, stdout);
+    funlockfile(stdout);
 }
 
 /* Closing stderr says that the report is whole, so nobody waits for the namespaces to go. */
@@ -25,7 +24,7 @@ static _Noreturn void leave(void)
     if (jail.init > 0)
         kill(jail.init, SIGKILL);
     report("end", "", "");
-    fclose(stdout);
+    fflush(stdout);
     close(STDERR_FILENO);
     if (jail.init > 0)
         waitpid(jail.init, NULL, 0);
@@ -39,6 +38,7 @@ void stop(const char *tag, const char *pattern, ...)
     va_start(arguments, pattern);
     vsnprintf(reason, sizeof reason, pattern, arguments);
     va_end(arguments);
+    flockfile(stdout); /* for good: the first thread to stop gives the only reason */
     report(tag, reason, "");
     leave();
 }
@@ -46,6 +46,7 @@ void stop(const char *tag, const char *pattern, ...)
 static _Noreturn void on_sentinel(const struct call *call)
 {
     int status = (int)call->arg[0];
+    watch_pause();
     if (call->arg[1])
         barrier("the command left a process running");
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
@@ -104,45 +105,6 @@ static void serve_one_call(void)
         incomplete("cannot answer a system call: %m");
 }
 
-/* The executor adds 1 to an eventfd to stop the run, and 2^32 to hurry it. */
-static void obey(void)
-{
-    uint64_t orders;
-    if (read((int)config.control, &orders, sizeof orders) != sizeof orders || (uint32_t)orders)
-        cut_short("the run was stopped");
-    priority_restore();
-}
-
-static _Noreturn void serve(void)
-{
-    enum { CALLS, OUT, ERR, CONTROL, INIT };
-    struct pollfd ready[] = {
-        [CALLS] = {jail.listener, POLLIN, 0}, [OUT] = {jail.out, POLLIN, 0},
-        [ERR] = {jail.err, POLLIN, 0},        [CONTROL] = {(int)config.control, POLLIN, 0},
-        [INIT] = {jail.pidfd, POLLIN, 0},
-    };
-    long long next_tick = now_ns(CLOCK_MONOTONIC) + TICK_MS * 1000000LL;
-    for (;;) {
-        if (poll(ready, COUNT(ready), TICK_MS) < 0)
-            continue;
-        if (ready[CONTROL].revents)
-            obey();
-        if (ready[INIT].revents)
-            cut_short("the sandbox was killed");
-        if (ready[CALLS].revents & POLLIN)
-            serve_one_call();
-        if (ready[OUT].revents && !pump(jail.out, (int)config.out))
-            ready[OUT].fd = -1;
-        if (ready[ERR].revents && !pump(jail.err, (int)config.err))
-            ready[ERR].fd = -1;
-        if (now_ns(CLOCK_MONOTONIC) >= next_tick) {
-            limits_check();
-            fflush(stdout); /* for whoever asks if a run in progress is still current */
-            next_tick = now_ns(CLOCK_MONOTONIC) + TICK_MS * 1000000LL;
-        }
-    }
-}
-
 int main(void)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -156,5 +118,7 @@ int main(void)
     tree_start();
     jail_start();
     signal(SIGIO, SIG_IGN); /* sent if someone opens a file in the instant that we lease it */
-    serve();
+    watch_start();
+    for (;;)
+        serve_one_call();
 }

@@ -7,6 +7,8 @@
 #define INTERPRETER_DEPTH 5
 #define ARGUMENT_BYTES (1 << 16)
 
+unsigned kinds_executed;
+
 /* The kinds are explained in policy.py. */
 static char kind_of(const char *path)
 {
@@ -100,6 +102,7 @@ void on_exec(struct call *call, int directory, uint64_t path, uint64_t argv, int
         char kind = kind_of(node->path);
         if (kind == 'n' || kind_of(name) == 'n')
             barrier("the command ran %s, whose purpose is the time or the machine's state", name);
+        kinds_executed |= KIND(kind);
         read_contents(node);
         report("program", node->path, strchr("sfm", kind) ? arguments(call, argv) : "");
         if (!find_interpreter(node, name))

@@ -81,6 +81,10 @@ static void note_observer(struct call *call, struct node *node, bool layered, co
     bool directory = !node->error && S_ISDIR(node->base.stx_mode);
     if (!layered && !directory && !(mask && *mask & STATX_ATIME))
         return;
+    /* Once an unknown program has seen these times, only one that shows them can matter more. */
+    if (!layered && node->times_seen_by & KIND('u') &&
+        !(kinds_executed & (KIND('f') | KIND('m') | KIND('o'))))
+        return;
     char kind = program_kind(call);
     if (kind == 'm') { /* ls and stat ask for just the fields that they print */
         if (mask && *mask & STATX_ATIME)

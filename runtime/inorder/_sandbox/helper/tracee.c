@@ -49,12 +49,35 @@ bool peek_string(const struct call *call, uint64_t address, char *into, size_t s
     return false;
 }
 
+/* A thread's folder in /proc is kept open. It fails once the thread is gone, even if another has
+ * its number by then, so a failure is tried again on a fresh one. */
+static ssize_t read_proc_link(pid_t tid, const char *name, char into[PATH_MAX])
+{
+    static struct {
+        pid_t tid;
+        int fd;
+    } folders[16];
+    size_t slot = (size_t)tid % COUNT(folders);
+    ssize_t length;
+    if (folders[slot].tid == tid &&
+        (length = readlinkat(folders[slot].fd, name, into, PATH_MAX)) >= 0)
+        return length;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", tid);
+    int fd = open(path, O_PATH | O_DIRECTORY);
+    if (fd < 0)
+        return -1;
+    if (folders[slot].tid)
+        close(folders[slot].fd);
+    folders[slot].tid = tid;
+    folders[slot].fd = fd;
+    return readlinkat(fd, name, into, PATH_MAX);
+}
+
 /* Reads a link such as "cwd" or "fd/3". Returns false if there is none. */
 bool tracee_link(const struct call *call, const char *name, char into[PATH_MAX])
 {
-    char link[64];
-    snprintf(link, sizeof link, "/proc/%d/%s", call->tid, name);
-    ssize_t length = readlink(link, into, PATH_MAX);
+    ssize_t length = read_proc_link(call->tid, name, into);
     if (length < 0 && (errno == ENOENT || errno == ESRCH))
         return false;
     if (length < 0 || length == PATH_MAX)
