@@ -13,7 +13,7 @@ A, B, C = bash("alpha"), bash("beta"), bash("gamma")
 def scheduler(cores=3, thinking=10.0, **budget):
     made = Scheduler(Budget(**budget), cores)
     made.ran(bash("true"), 0.001, now=-thinking)
-    made.issued(now=0)
+    made.issued(bash("true"), now=0)
     return made
 
 
@@ -36,7 +36,15 @@ def launched(policy, *drafts, live=(), now=0, real=()):
 def test_rank_is_probability_times_time_hidden():
     drafts = draft(A, p=0.9, seconds=0.5), draft(B, p=0.3, seconds=5), draft(C, p=0.5, seconds=2)
     assert launched(scheduler(cores=4), *drafts) == [B, C, A]
-    assert launched(scheduler(cores=2), *drafts) == [B]
+    assert launched(scheduler(cores=1), *drafts) == [B]
+
+
+def test_only_a_likely_draft_gets_the_spare_core_and_only_while_the_model_thinks():
+    policy, live = scheduler(cores=2), [running(1, A)]
+    policy.ran(C, 0.1, now=0)
+    assert launched(policy, draft(A, p=0.9), draft(B, p=0.4), live=live) == []
+    assert launched(policy, draft(A, p=0.9), draft(B, p=0.9), live=live, real=[C]) == []
+    assert launched(policy, draft(A, p=0.9), draft(B, p=0.9), live=live) == [B]
 
 
 def test_what_validates_as_slowly_as_it_runs_is_left_alone():
@@ -52,6 +60,35 @@ def test_a_traced_run_that_would_end_after_the_real_one_is_not_started():
     slow = draft(A, p=0.9, seconds=20)
     assert launched(scheduler(thinking=10), slow) == [A]
     assert launched(scheduler(thinking=0.2), slow) == []
+
+
+def test_the_head_start_is_that_of_the_turns_which_issue_guessed_calls():
+    def after_turns(guessed, other):
+        policy, now = scheduler(thinking=other), 0
+        for call, thinking in [(B, other), (B, other), (B, other), (A, guessed)] * 3:
+            policy.ran(bash("true"), 0.001, now)
+            policy.plan([draft(A)], [], now)
+            policy.issued(call, now := now + thinking)
+        return launched(policy, draft(C, p=0.9, seconds=5), now=now)
+
+    assert after_turns(guessed=0.2, other=10) == []
+    assert after_turns(guessed=10, other=0.2) == [C]
+
+
+def test_the_cost_of_tracing_is_learned_from_early_runs_alone():
+    policy = scheduler(thinking=0.2)
+    policy.finished(A, 1.0, overhead=0.05, wrote=True)
+    policy.finished(B, 1.0, overhead=0.3, wrote=True)
+    assert launched(policy, draft(A, p=1), draft(B, p=1)) == [A]
+
+
+def test_a_call_does_not_wait_for_a_link_that_writes_nothing():
+    policy, chain = scheduler(), draft(A, B)
+    policy.finished(A, 1.0, overhead=0.1, wrote=False)
+    assert policy.plan([chain], [running(1, A)], 0).launch == (Launch(B, None),)
+    assert policy.plan([chain], [done(1, A), running(2, B, parent=1)], 0) == Plan()
+    policy.finished(A, 1.0, overhead=0.1, wrote=True)
+    assert policy.plan([chain], [running(1, A)], 0) == Plan()
 
 
 def test_a_chain_is_launched_link_by_link_within_its_depth():
@@ -122,7 +159,7 @@ def test_a_call_that_meets_barriers_is_tried_ever_more_rarely():
     for step in range(100):
         if launched(policy, draft(A, p=0.9)):
             tries.append(step)
-            policy.finished(A, 1, usable=False)
+            policy.failed(A)
         policy.ran(A, 1, now=0)
     assert tries == [0, 1, 5, 13, 29, 61]
 

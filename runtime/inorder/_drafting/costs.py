@@ -16,11 +16,13 @@ _LONGEST_REST = 256
 @attrs.define
 class _Seen:
     real: Average = attrs.Factory(Average)
-    early: Average = attrs.Factory(Average)
+    overhead: Average = attrs.Factory(Average)
     validation: Average = attrs.Factory(Average)
     failures: int = 0
     """Early runs in a row that could not be used, though the guess may have been right."""
     rests_until: int = 0
+    writes: bool = True
+    """False if its latest early run wrote nothing."""
 
 
 @attrs.frozen
@@ -38,7 +40,7 @@ class Costs:
     def __init__(self) -> None:
         self._calls: Recent[str, _Seen] = Recent(1024)
         self._shapes: Recent[str, _Seen] = Recent(256)
-        self._slowdowns = deque([1.15] * 4, maxlen=15)
+        self._slowdowns = deque([1.15], maxlen=15)
         self._slowdown = 1.15
         self._answers = 0
 
@@ -53,14 +55,18 @@ class Costs:
             seen.validation.add(validation)
             seen.failures = seen.rests_until = 0
 
-    def ran_early(self, call: Call, seconds: float) -> None:
+    def ran_early(self, call: Call, seconds: float, overhead: float, *, wrote: bool) -> None:
         own, alike = self._touch(call)
-        if command_of(call) is not None and own.real.value > 0.1:
-            # A median, because an edit can change a duration far more than tracing does.
-            self._slowdowns.append(seconds / own.real.value)
-            self._slowdown = min(1.5, max(1.0, statistics.median(self._slowdowns)))
-        own.early.add(seconds)
-        alike.early.add(seconds)
+        own.writes, real = wrote, seconds - overhead
+        for seen in (own, alike):
+            seen.real.add(real)
+            seen.overhead.add(overhead)
+        if command_of(call) is not None and real > 0.1:
+            self._slowdowns.append(seconds / real)
+            self._slowdown = min(1.5, statistics.median(self._slowdowns))
+
+    def only_reads(self, call: Call) -> bool:
+        return command_of(call) is not None and not self._look(call)[0].writes
 
     def failed(self, call: Call, *, tolerated: int) -> None:
         """Rest the call, twice as long each time, and its whole shape if that goes on."""
@@ -79,16 +85,13 @@ class Costs:
         slowdown, launch = (self._slowdown, 0.01) if traced else (1.0, 0.0005)
         if own.real.samples:
             real = own.real.value
-        elif own.early.samples:
-            real = own.early.value / slowdown
         elif hint is not None:
             real = hint
         else:
             real = alike.real.value if alike.real.samples else _UNKNOWN_SECONDS
-        validation = next(
-            (seen.validation.value for seen in (own, alike) if seen.validation.samples), launch
-        )
-        return Cost(real, real * slowdown + launch, validation, launch)
+        overhead = _first_known(own.overhead, alike.overhead, otherwise=real * (slowdown - 1))
+        validation = _first_known(own.validation, alike.validation, otherwise=launch)
+        return Cost(real, real + overhead + launch, validation, launch)
 
     def _touch(self, call: Call) -> tuple[_Seen, _Seen]:
         return self._calls.touch(key_of(call), _Seen), self._shapes.touch(shape_of(call), _Seen)
@@ -98,3 +101,7 @@ class Costs:
 
 
 _NOTHING = _Seen()
+
+
+def _first_known(*averages: Average, otherwise: float) -> float:
+    return next((average.value for average in averages if average.samples), otherwise)

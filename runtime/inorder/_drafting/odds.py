@@ -28,7 +28,7 @@ class Guess:
 class _Tally:
     hits: float = 0.0
     trials: float = 0.0
-    distance: Average = attrs.Factory(lambda: Average(1.5, samples=1))
+    distance: Average = attrs.Factory(lambda: Average(1.0, samples=1))
 
 
 class Odds:

@@ -12,7 +12,8 @@ import attrs
 
 from inorder._drafting.costs import Costs
 from inorder._drafting.interface import Draft
-from inorder._drafting.memory import Average, Recent
+from inorder._drafting.memory import Recent
+from inorder._drafting.pace import Pace
 from inorder._drafting.shapes import command_of, key_of
 from inorder_core import Call
 
@@ -28,6 +29,8 @@ _PATIENCE = 8
 _PREEMPTION_MARGIN = 1.5
 _CROWDING = 0.25
 """By how much a real call slows down when no core is spare."""
+_SPARE_CORE_YIELD = 0.5
+"""The seconds that a draft should save for each that it runs, to be given the spare core."""
 _BRIEF_SECONDS = 0.05
 """A real call shorter than this is over before it matters who else wants its core."""
 
@@ -43,7 +46,7 @@ class Budget:
     """What guessing may cost. Calls that the agent has issued do not count against it."""
 
     slots: int = attrs.field(default=8, validator=_at_least_zero)
-    """Drafted candidates alive at once. Commands also need a core each, and leave one spare."""
+    """Drafted candidates alive at once. Commands also need a core each."""
     depth: int = attrs.field(default=6, validator=_at_least_zero)
     """The longest chain of candidates, each on the writes of the one before."""
     memory: int = attrs.field(default=2**30, validator=_at_least_zero)
@@ -88,6 +91,7 @@ class _Want:
     launch: Launch
     value: float
     probability: float
+    seconds: float
 
 
 class Scheduler:
@@ -99,11 +103,11 @@ class Scheduler:
     def __init__(self, budget: Budget, cores: int) -> None:
         self._budget = budget
         self._cores = max(1, cores)
-        # One core stays spare for the tracers, the executor and the agent.
+        # One core is spare, for the executor and the agent.
         self._lanes = max(1, cores - 1)
         self._costs = Costs()
-        self._thinking = Average()
-        self._answered_at: float | None = None
+        self._pace = Pace()
+        self._on_offer: set[str] = set()
         self._answers = 0
         self._last_drafted: dict[Hashable, int] = {}
         self._promises: Recent[str, float] = Recent(4 * MAX_DRAFTS)
@@ -111,11 +115,9 @@ class Scheduler:
         self._allowance = budget.wasted_cpu * _BURST_SECONDS
         self._allowance_at: float | None = None
 
-    def issued(self, now: float) -> None:
+    def issued(self, call: Call, now: float) -> None:
         """The agent has issued a call."""
-        if self._answered_at is not None:
-            self._thinking.add(min(max(0.0, now - self._answered_at), _BURST_SECONDS))
-        self._answered_at = None
+        self._pace.issued(now, guessed=bool(self._on_offer) and key_of(call) in self._on_offer)
 
     def ran(self, call: Call, seconds: float, now: float) -> None:
         """A call was answered by running it for real."""
@@ -128,19 +130,20 @@ class Scheduler:
         self._settle(call, delivered=True)
         self._answer(now)
 
-    def finished(self, call: Call, seconds: float, *, usable: bool) -> None:
-        """A candidate ended by itself. It is not usable if it met a barrier or a limit."""
-        if usable:
-            self._costs.ran_early(call, seconds)
-        else:  # Once may be an edit that landed in the middle of the run.
-            self._costs.failed(call, tolerated=1)
+    def finished(self, call: Call, seconds: float, overhead: float, *, wrote: bool) -> None:
+        """A candidate ended well. A real run would have been shorter by `overhead`."""
+        self._costs.ran_early(call, seconds, overhead, wrote=wrote)
+
+    def failed(self, call: Call) -> None:
+        """A candidate could not start, or met a barrier or a limit."""
+        self._costs.failed(call, tolerated=1)  # Once may be an edit that landed in mid-run.
 
     def discarded(self, call: Call, cpu_seconds: float, *, rejected: bool = False) -> None:
         """A candidate was thrown away; `rejected` if its call had come and a check failed."""
         self._allowance -= cpu_seconds
         self._settle(call, delivered=False)
         if rejected:
-            self._costs.failed(call, tolerated=1)
+            self.failed(call)
 
     def plan(
         self, drafts: Sequence[Draft], live: Sequence[Live], now: float, real: Sequence[Call] = ()
@@ -163,12 +166,13 @@ class Scheduler:
         slow = [each for each in seconds if each > _BRIEF_SECONDS]
         self._make_way(pool, slow)
         self._shed(pool)
-        launches = self._admit(wants, pool, self._lanes - len(slow))
+        launches = self._admit(wants, pool, len(slow))
         return Plan(tuple(pool.dropped), launches)
 
     def _answer(self, now: float) -> None:
         self._answers += 1
-        self._answered_at = now
+        self._pace.answered(now)
+        self._on_offer = set()
         # Old disappointments fade, so that a drafter that was ignored gets another chance.
         self._promised *= 0.97
         self._delivered *= 0.97
@@ -188,9 +192,11 @@ class Scheduler:
     def _appraise(self, drafts: Sequence[Draft], pool: "_Pool", now: float) -> list[_Want]:
         """Credit each draft's value to the candidates that serve it, and want the next link."""
         wants: dict[tuple[Hashable, str], _Want] = {}
-        for draft in drafts[:MAX_DRAFTS]:
-            if not (0 < len(draft.calls) <= self._budget.depth and draft.probability > 0):
+        for offered in drafts[:MAX_DRAFTS]:
+            if not (0 < len(offered.calls) <= self._budget.depth and offered.probability > 0):
                 continue
+            self._on_offer.update(map(key_of, offered.calls))
+            draft = self._shortened(offered, pool)
             chain = pool.serving(draft.calls)
             missing = draft.calls[len(chain) :]
             if any(map(self._costs.resting, missing)):
@@ -206,16 +212,25 @@ class Scheduler:
                 launch = Launch(missing[0], chain[-1].id if chain else None)
                 key = (launch.parent, key_of(launch.call))
                 if key not in wants or wants[key].value < value:
-                    wants[key] = _Want(launch, value, min(1.0, draft.probability))
+                    seconds = self._costs.of(draft.calls[-1], draft.seconds).early
+                    seconds += sum(self._costs.of(call).early for call in draft.calls[:-1])
+                    wants[key] = _Want(launch, value, min(1.0, draft.probability), seconds)
         return sorted(wants.values(), key=lambda want: -want.value)
+
+    def _shortened(self, draft: Draft, pool: "_Pool") -> Draft:
+        """A call need not wait for those before it that write nothing."""
+        *before, target = draft.calls
+        needed = (*(call for call in before if not self._costs.only_reads(call)), target)
+        begun = any(link.call in needed for link in pool.serving(draft.calls))
+        turns = max(draft.distance, len(draft.calls))
+        return attrs.evolve(draft, calls=draft.calls if begun else needed, distance=turns)
 
     def _value(self, draft: Draft, missing: Sequence[Call], ahead: float) -> float:
         """The seconds that a draft should save, with `ahead` seconds of its work already done."""
         costs = [self._costs.of(call) for call in draft.calls[:-1]]
         costs.append(self._costs.of(draft.calls[-1], draft.seconds))
         early = sum(cost.early for cost in costs)
-        thinking = self._thinking.value if self._thinking.samples else 1.0
-        lead = ahead + thinking * max(draft.distance, len(draft.calls))
+        lead = ahead + self._pace.until(draft.distance)
         # A traced run is slower. Started too late, it ends after a real one would have.
         hidden = sum(cost.real - cost.validation for cost in costs) - max(0.0, early - lead)
         trust = min(1.0, (self._delivered + 1) / (self._promised + 1))
@@ -246,13 +261,15 @@ class Scheduler:
             self._costs.failed(hog.call, tolerated=0)
             pool.drop([hog.id])
 
-    def _admit(self, wants: list[_Want], pool: "_Pool", cores: int) -> tuple[Launch, ...]:
+    def _admit(self, wants: list[_Want], pool: "_Pool", real: int) -> tuple[Launch, ...]:
         launches: list[Launch] = []
         for want in wants:
             call, parent = want.launch.call, want.launch.parent
             if (self._allowance <= 0 and want.probability < 1) or parent in pool.dropped:
                 continue
             commands = sum(command_of(launch.call) is not None for launch in launches)
+            sure = not real and want.value > _SPARE_CORE_YIELD * want.seconds
+            cores = self._cores if sure else self._lanes - real
             no_core = command_of(call) is not None and pool.busy() + commands >= cores
             if no_core or len(pool.drafted()) + len(launches) >= self._budget.slots:
                 needed = {parent, *(launch.parent for launch in launches)}

@@ -197,7 +197,10 @@ class CommandEarly(Early):
         if self._run is None:
             return
         output = Output(found.stdout, found.stderr, found.exit_code)
-        self.ending = Ending(output, None, output_token(output), found.duration, found.cpu)
+        token = output_token(output)
+        self.ending = Ending(
+            output, None, token, found.duration, found.cpu, overhead=found.overhead
+        )
         self.memory = len(found.stdout) + len(found.stderr)
         self.flaw = reasons.flaw(found, self.work.space.path)
         self._timed = found.clock != "exact"

@@ -130,7 +130,7 @@ class Drafting(Listener):
     # What the driver reports
 
     def issued(self, ticket: Ticket) -> None:
-        self._scheduler.issued(self._now())
+        self._scheduler.issued(ticket.call, self._now())
 
     def started(self, ticket: Ticket) -> None:
         self._brief = self._loop.call_later(_SLOW_SECONDS, self._proved_slow, context=self._context)
@@ -162,13 +162,17 @@ class Drafting(Listener):
             )
 
     def finished(self, early: Early) -> None:
-        usable = not early.flaw and early.record is not None and early.record.intact
-        self._scheduler.finished(early.work.call, early.ending.seconds, usable=usable)
+        call, ending, record = early.work.call, early.ending, early.record
+        if early.flaw or record is None or not record.intact:
+            self._scheduler.failed(call)
+        else:
+            wrote = bool(record.writes)
+            self._scheduler.finished(call, ending.seconds, ending.overhead, wrote=wrote)
         self._plan_soon()
 
     def squashed(self, early: Early, cause: Cause, reason: str) -> None:
         if cause is Cause.EFFECT and not early.flaw.startswith("dependency"):
-            self._scheduler.finished(early.work.call, early.ending.seconds, usable=False)
+            self._scheduler.failed(early.work.call)
         if not early.pinned:
             cpu = early.cpu(self._driver.stamp())
             self._scheduler.discarded(early.work.call, cpu, rejected=cause in _CHECKS)
@@ -242,12 +246,12 @@ class Drafting(Listener):
             work = self._prepare(launch.call)
         except (TypeError, ValueError, LookupError):
             logger.debug("a drafted call is malformed", exc_info=True)
-            self._scheduler.finished(launch.call, 0.0, usable=False)
+            self._scheduler.failed(launch.call)
             return
         if any(entry.action == work.action for entry in self._driver.state.buffer):
             return  # The agent has already asked for it.
         if self._speculation.draft(work, parent=parent, pinned=False) == NONE:
-            self._scheduler.finished(launch.call, 0.0, usable=False)
+            self._scheduler.failed(launch.call)
 
     async def settle(self) -> None:
         """Wait until the drafter has had its say, and all that follows from it has run."""

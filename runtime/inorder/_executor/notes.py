@@ -69,8 +69,9 @@ class Notes(Listener):
         if self._log is None and not self._observers:
             return
         now, ending = self._driver.stamp(), ticket._ending or Ending()
-        # Against a run that began at the head and took as long as this one.
-        spent = (now - (ticket._started or now)) / NANOSECONDS if reused is None else ending.seconds
+        # Against a run that began at the head and took as long as this one would have.
+        spent = (now - (ticket._started or now)) / NANOSECONDS
+        spent = spent if reused is None else ending.seconds - ending.overhead
         waited = 0.0 if ticket._began is None else (now - ticket._began) / NANOSECONDS
         if reused is not None:
             self._candidate(reused, "reused", result.reason)

@@ -27,6 +27,8 @@ class Ending:
     cpu: float = 0.0
     cut_short: str = ""
     """Why a real run was ended or never started, if the driver did not ask for that."""
+    overhead: float = 0.0
+    """About how many of the seconds went on running it early."""
 
 
 class RealRun(Protocol):

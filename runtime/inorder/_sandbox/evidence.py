@@ -7,6 +7,8 @@ from attrs import field, frozen
 
 Clock = Literal["exact", "timed", "never"]
 
+_DELAY_PER_TRACER_SECOND = 1.4
+
 
 @frozen
 class Limits:
@@ -37,6 +39,8 @@ class Record:
     """By `time.monotonic`, from before the first process existed."""
     duration: float = 0.0
     cpu: float = 0.0
+    tracing: float = 0.0
+    """The part of `cpu` that the tracer used."""
     stdout: bytes = field(default=b"", repr=False)
     stderr: bytes = field(default=b"", repr=False)
     exit_code: int = -9
@@ -51,6 +55,11 @@ class Record:
     barriers: tuple[str, ...] = ()
     clock: Clock = "timed"
     """A run that is "never" reusable also has a barrier that says why."""
+
+    @property
+    def overhead(self) -> float:
+        """About how much sooner a real run would have ended. `bench.tracing` checks the factor."""
+        return min(self.duration, _DELAY_PER_TRACER_SECOND * self.tracing)
 
     @property
     def reasons(self) -> tuple[str, ...]:

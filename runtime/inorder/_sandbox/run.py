@@ -171,12 +171,14 @@ class Run:
             if not trace.tagged("exit"):
                 return _stopped(record, trace)
             [(code, microseconds)] = trace.tagged("exit")
+            own, tracing = (int(each) / 1e6 for each in microseconds.split())
             record = evolve(
                 record,
                 stdout=_contents(out),
                 stderr=_contents(err),
                 exit_code=int(code),
-                cpu=int(microseconds) / 1e6,
+                cpu=own + tracing,
+                tracing=tracing,
             )
         changes = Changes(self.layer, trace, setting.workspace, range(began, time.time_ns() + 1))
         changes.collect()

@@ -56,7 +56,8 @@ static _Noreturn void on_sentinel(const struct call *call)
     limits_check_space();
     tree_report();
     int code = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
-    report("exit", format("%d", code), format("%lu", call->arg[2]));
+    long long tracing = now_ns(CLOCK_PROCESS_CPUTIME_ID) / 1000;
+    report("exit", format("%d", code), format("%lu %lld", call->arg[2], tracing));
     leave();
 }
 
