@@ -15,6 +15,7 @@ from inorder._sandbox import Run, Sandbox
 
 PROJECTS = {
     "pytest (Jinja2)": ("loop-pytest", "pytest -q", ""),
+    "imports (pytest)": ("loop-pytest", "pytest --version --version", ""),
     "make (Lua)": ("loop-make", "make -s", "rm -f *.o *.a lua all"),
 }
 SMALL, LARGE = 1_000, 100_000
@@ -39,7 +40,9 @@ def overhead(title: str, folder: Path, cache: Path, rounds: int) -> None:
     recipes = environments.read_table(Path(environments.__file__).with_suffix(".toml"))
     project = environments.build(recipes[task], cache)
     stale = shutil.ignore_patterns("__pycache__")
-    tree = shutil.copytree(project.tree, folder / task, symlinks=True, ignore=stale)
+    tree = shutil.copytree(
+        project.tree, tempfile.mkdtemp(dir=folder) + "/tree", symlinks=True, ignore=stale
+    )
     env = {"PATH": f"{project.venv}/bin:/usr/bin:/bin", "PYTHONPATH": "src", "LANG": "C.UTF-8"}
 
     env["PYTEST_DEBUG_TEMPROOT"] = str(folder)  # not shared with any other pytest on this machine
@@ -49,6 +52,7 @@ def overhead(title: str, folder: Path, cache: Path, rounds: int) -> None:
 
     shell(command)
     times: dict[str, list[float]] = {"native": [], "traced": []}
+    estimates = []
     with Sandbox(tree) as box:
         for number in range(rounds):
             for way in sorted(times, reverse=bool(number % 2)):
@@ -59,10 +63,12 @@ def overhead(title: str, folder: Path, cache: Path, rounds: int) -> None:
                     shell(command)
                 times[way].append(time.perf_counter() - start)
                 if run:
+                    estimates.append(run.record.duration - run.record.overhead)
                     run.discard()
                     run.thread.join()
     native = statistics.median(times["native"])
     print(f"{title}: native {native:.2f} s, traced {paired(times['traced'], times['native'])}")
+    print(f"  as estimated from the tracer's CPU time: {paired(times['traced'], estimates)}")
 
 
 def fill(workspace: Path, files: int) -> Path:

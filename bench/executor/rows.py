@@ -4,6 +4,7 @@ import asyncio
 import functools
 import gc
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -71,24 +72,32 @@ def rejected(folder: Path, scale: int) -> Rows:
 
 
 def beside(folder: Path, scale: int) -> Rows:
-    command = _spin(folder, 1)
+    """A shared host can halve a core's speed, so each run is also set against its own CPU time."""
+    command = f"{_spin(folder, 1)}; times"
+    busy: dict[int, list[float]] = {}
 
     def crowded(candidates: int) -> float:
         with inorder.Shell(folder) as sh:
             for number in range(candidates):
                 sh.speculate(f"while :; do : {number}; done")
             time.sleep(_THINKING)
-            return answer(sh, command, reused=False)
+            start = time.perf_counter()
+            output = sh.run(command).stdout
+            seconds = time.perf_counter() - start
+        spans = re.findall(rb"(\d+)m([\d.]+)s", output.replace(b",", b"."))
+        busy.setdefault(candidates, []).append(sum(60 * int(m) + float(s) for m, s in spans))
+        return seconds
 
-    alone, spare, every = in_turn(
+    counts = {"other core": cores() - 1, "core": cores()}
+    alone, *runs = in_turn(
         3 * scale,
         lambda: _bare(folder, "bash", "-c", command),
-        lambda: crowded(cores() - 1),
-        lambda: crowded(cores()),
+        *(functools.partial(crowded, count) for count in counts.values()),
     )
-    title = "A 1 s command beside a busy candidate for each {}, against alone".format
-    yield compare(title("other core"), spare, alone, at_most=1.05)
-    yield compare(title("core"), every, alone, at_most=1.05)
+    for (which, count), seconds in zip(counts.items(), runs, strict=True):
+        title = f"A 1 s command beside a busy candidate for each {which}, against alone"
+        yield compare(title, seconds, alone, at_most=1.05)
+        yield compare("The same, against its own CPU time", seconds, busy[count][1:])
 
 
 def _launch_and_hit(sh: inorder.Shell) -> tuple[float, float]:

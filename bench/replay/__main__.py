@@ -39,7 +39,7 @@ def _speed(text: str) -> Speed:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.replay", description=__doc__)
     add = parser.add_argument
-    add("--full", action="store_true", help="all constructed tasks, at two speeds")
+    add("--full", action="store_true", help="all constructed tasks")
     add("--recordings", type=Path, metavar="FOLDER", help="replay these recordings")
     add("--environments", type=Path, default=_TABLE, metavar="TABLE", help="where they run")
     add("--only", nargs="*", metavar="PATTERN", help="tasks by name; with no pattern, none")
@@ -72,15 +72,17 @@ def _tasks(options: argparse.Namespace) -> list[tuple[Task, Recipe]]:
 
 
 def _runs(task: Task, options: argparse.Namespace) -> list[tuple[str, Speed]]:
-    loop = task.workload.startswith("loop")
-    systems = {"recordings": ["inorder", "perfect"], "unpredictable": ["inorder", "toolahead"]}
-    speeds: list[Speed] = [20]
-    if task.workload == "recordings" or (loop and options.full):
-        speeds.append("half" if loop else 1)
+    usual: dict[str, list[Speed]]
+    if task.workload == "recordings":
+        usual = {"inorder": [20, 5, 1], "perfect": [20, 1], "serial": [20]}
+    elif task.workload == "unpredictable":
+        usual = {"inorder": [20, 5, 1] if options.full else [20], "toolahead": [20]}
+    else:
+        usual = {system: ["half" if options.full else 20] for system in report.SYSTEMS[:3]}
     return [
         (system, speed)
-        for speed in options.execute or speeds
-        for system in options.systems or systems.get(task.workload, report.SYSTEMS[:3])
+        for system in options.systems or usual
+        for speed in options.execute or usual.get(system, usual["inorder"][:1])
         if system != "toolahead" or task.workload != "recordings"
     ]
 
