@@ -13,6 +13,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench.replay.bytecode import HEADER
+
 Content = tuple[int, str] | None
 """An entry's type, mode and digest, or None where there is no entry."""
 Changes = dict[str, Content]
@@ -64,7 +66,7 @@ def _content(root: Path, name: str) -> Content:
     if stat.S_ISLNK(mode):
         data = os.fsencode(path.readlink())
     elif stat.S_ISREG(mode) and name != ".git/index":
-        data = path.read_bytes()[16 if name.endswith(".pyc") else 0 :]
+        data = path.read_bytes()[HEADER if name.endswith(".pyc") else 0 :]
     return mode, hashlib.sha256(data).hexdigest()
 
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import attrs
 
+from bench.replay import bytecode
 from bench.replay.jail import WORKSPACE
 from bench.replay.systems import Inorder, PerfectDrafter, Serial
 from bench.replay.tasks import Answer, Move, Replay
@@ -45,9 +48,12 @@ def main() -> None:
         "perfect": lambda: Inorder(PerfectDrafter(moves)),
         "toolahead": lambda: ToolAhead(Path(job["toolahead"]), moves),
     }
+    began = time.time() - 0.1  # Files are stamped by a coarser clock.
     system = systems[job["system"]]()
     replay = Replay(job["system"], job["speed"], play(system, moves, job["speed"]))
     json.dump(attrs.asdict(system.finish(replay)), sys.stdout)
+    if python := shutil.which("python"):
+        subprocess.run([python, "-I", bytecode.__file__, WORKSPACE, str(began)], check=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The benchmark's own checks: its jail, its comparisons and its accounting of time."""
 
+import importlib.util
 import json
+import marshal
 import socket
 import subprocess
 import sys
@@ -10,7 +12,7 @@ import attrs
 import pytest
 
 from bench.replay import __main__ as program
-from bench.replay import constructed, jail, report
+from bench.replay import bytecode, constructed, jail, report
 from bench.replay.environments import Environment, SetupError, read_table
 from bench.replay.systems import PerfectDrafter, Serial
 from bench.replay.tasks import Answer, Move, Replay, Task, Trial, recorded_tasks
@@ -69,6 +71,29 @@ def test_every_kind_of_change_is_seen_and_undone(tmp_path):
     with working_copy(pristine, copy, again):
         subprocess.run(script.replace("echo 2", "echo 3"), shell=True, cwd=copy, check=True)
     assert differences(changes, again) == ["a"]
+
+
+def test_bytecode_is_compared_by_its_code(tmp_path):
+    def store(name, source, shared):
+        code = compile(source, "m.py", "exec")
+        held = code.co_consts[0] if shared else None
+        header = importlib.util.MAGIC_NUMBER.ljust(bytecode.HEADER, b"\0")
+        (tmp_path / name).write_bytes(header + marshal.dumps(code))
+        return held
+
+    store("a.pyc", "x = 1.5", shared=False)
+    store("b.pyc", "x = 1.5", shared=True)
+    store("c.pyc", "x = 2.5", shared=False)
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 3
+    bytecode.normalise(tmp_path, since=0)
+    a, b, c = (path.read_bytes() for path in sorted(tmp_path.iterdir()))
+    assert a == b != c
+
+
+def test_without_drift_a_miss_costs_only_what_inorder_adds():
+    slow = Replay("inorder", 20, [Answer(1, 0), Answer(9.5, 0, ran=9)])
+    [row] = (row for row in report.rows([Trial(TASK, SERIAL, [slow])]) if row.speed == 20)
+    assert (row.speed_up(), row.steady) == pytest.approx((8 / 12.5, 8 / 8.5))
 
 
 def test_a_wrong_exit_code_is_reported():
