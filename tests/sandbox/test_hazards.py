@@ -228,6 +228,42 @@ def test_a_dirty_mapping_on_ramfs_where_newer_kernels_grant_no_lease(lab):
         assert "open for writing" in lab.refused("cat a")
 
 
+def test_a_mapping_on_overlayfs_whose_descriptor_was_closed(lab):
+    enter_user_namespace()
+    mount("tmpfs", lab.ws)
+    cover_with_overlay(lab.ws)
+    lab.given("echo 1 > a")
+    read, edit = lab.early("cat a"), lab.early("echo 3 >> a")
+    assert lab.outdated(read) == lab.outdated(edit) == []
+    code = (  # Python's own mmap would keep a descriptor.
+        "import ctypes, mmap, os; fd = os.open('a', os.O_RDWR)\n"
+        "assert ctypes.CDLL(None).mmap(None, 1, 3, mmap.MAP_SHARED, fd, None) != -1\n"
+        "os.close(fd); os.write(1, b'mapped\\n'); os.read(0, 1)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["python", "-c", code], cwd=lab.ws, env=lab.env, **pipes) as outsider:
+        assert outsider.stdout.readline() == b"mapped\n"
+        assert "open for writing" in lab.refused("cat a")
+        assert lab.outdated(edit) == [f"holders:{lab.ws}/a"]
+
+
+def test_times_that_a_script_has_seen_still_count_when_they_are_shown(lab):
+    (lab.ws / "look.py").write_text(f"import os\nos.stat({str(lab.base)!r})")
+
+    def read(command):
+        return {each.resource for each in lab.early(command).record.reads}
+
+    assert f"times:{lab.base}" not in read("python look.py")
+    assert f"times:{lab.base}" in read(f"python look.py; stat -c %Y {lab.base}")
+
+
+def cover_with_overlay(folder):
+    layers = {name: folder / name for name in ("lowerdir", "upperdir", "workdir")}
+    for layer in layers.values():
+        layer.mkdir()
+    mount("overlay", folder, ",".join(f"{name}={layer}" for name, layer in layers.items()))
+
+
 def coarsen(lab):
     """Put the workspace on ramfs, behind an overlay if that alone would grant no leases."""
     enter_user_namespace()
@@ -236,10 +272,7 @@ def coarsen(lab):
     try:
         versions.of_holders(str(probe))
     except OSError:
-        layers = {name: lab.ws / name for name in ("lowerdir", "upperdir", "workdir")}
-        for layer in layers.values():
-            layer.mkdir()
-        mount("overlay", lab.ws, ",".join(f"{name}={layer}" for name, layer in layers.items()))
+        cover_with_overlay(lab.ws)
     else:
         probe.unlink()
 

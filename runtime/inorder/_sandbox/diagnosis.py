@@ -56,6 +56,9 @@ def diagnose(workspace: str, helper: str = HELPER, system: Path = Path("/")) -> 
         if box.unavailable:
             return [*findings, Finding("missing", box.unavailable, remedy(box.unavailable, system))]
         findings.append(Finding("ok", "namespaces, overlays and the system-call tracer work"))
+        if _setting(system, "fs/leases-enable") == "0":
+            text = "file leases are off, so a command that reads a new file cannot be reused"
+            findings.append(Finding("note", text, "sudo sysctl fs.leases-enable=1"))
         return findings + _describe_storage(box)
 
 
@@ -73,28 +76,29 @@ def _describe_storage(box: Sandbox) -> list[Finding]:
     return findings
 
 
-def remedy(problem: str, system: Path) -> str:
-    def setting(name: str) -> str:
-        try:
-            return (system / "proc/sys" / name).read_text().strip()
-        except OSError:
-            return ""
+def _setting(system: Path, name: str) -> str:
+    try:
+        return (system / "proc/sys" / name).read_text().strip()
+    except OSError:
+        return ""
 
+
+def remedy(problem: str, system: Path) -> str:
     if "the workspace" in problem:
         return "choose a workspace on a writable local file system, with no mount point inside it"
     if "is full" in problem:
         return "free some space, or set INORDER_SCRATCH to a folder on another disk"
     if "other sources" in problem or "the helper died" in problem:
         return _REBUILD
-    release = tuple(map(int, re.findall(r"\d+", setting("kernel/osrelease"))[:2]))
+    release = tuple(map(int, re.findall(r"\d+", _setting(system, "kernel/osrelease"))[:2]))
     if release and release < OLDEST_KERNEL:
         return "use Linux {}.{} or later".format(*OLDEST_KERNEL)
     if "seccomp listener" in problem:
         return "run inorder outside the sandbox or supervisor that already traces this process"
-    if "attach" in problem and setting("kernel/yama/ptrace_scope") == "3":
+    if "attach" in problem and _setting(system, "kernel/yama/ptrace_scope") == "3":
         return "boot with kernel.yama.ptrace_scope at 2 or less"
     for name, (refusing, fix) in _SWITCHES.items():
-        if setting(name) == refusing:
+        if _setting(system, name) == refusing:
             return fix
     if "overlay" in problem and "not permitted" not in problem:
         return f"load the overlay module (sudo modprobe overlay), or {_MOVE_SCRATCH}"

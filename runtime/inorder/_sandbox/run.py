@@ -20,7 +20,7 @@ from inorder._sandbox.layout import LayoutError, Mounts, overlay_roots
 from inorder._sandbox.scratch import Session
 from inorder._sandbox.trace import Trace
 
-_PROTOCOL = "1"
+_PROTOCOL = "2"
 _BACKGROUND_NICENESS = 5
 _COPY_PATIENCE = 10.0
 _STOP, _HURRY = 1, 1 << 32

@@ -18,13 +18,17 @@ import errno
 import fcntl
 import hashlib
 import os
+import re
 import signal
 import stat
 from collections.abc import Iterable
 
+from inorder._sandbox.layout import Mounts
+
 ABSENT = "absent"
 DENIED = "denied"
 FREE = "free"
+_HELD = "open in another process"
 _DIRECTORY_FIELDS = 5
 _TCP_LISTENING = "0A"
 
@@ -106,11 +110,23 @@ def of_holders(path: str) -> str:
         fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        status = os.fstat(fd)
     except BlockingIOError:
-        return "open in another process"
+        return _HELD
     finally:
         os.close(fd)
-    return FREE
+    # On overlayfs a mapping holds the file beneath, of which the lease knows nothing.
+    layered = not os.major(status.st_dev) and Mounts.read().type_of(path) == "overlay"
+    return _HELD if layered and _is_mapped(path, status.st_ino) else FREE
+
+
+def _is_mapped(path: str, inode: int) -> bool:
+    sign = re.compile(rb":[0-9a-f]+ %d | %s\n" % (inode, re.escape(os.fsencode(path))))
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{process}/maps", "rb") as file:
+            if sign.search(file.read()):
+                return True
+    return False
 
 
 def of_port(name: str) -> str:

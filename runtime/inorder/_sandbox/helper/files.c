@@ -1,14 +1,10 @@
 /* Opening and changing files: what is recorded, and where an overlay differs from a real run. */
 #include "helper.h"
 
-#include <linux/magic.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 #include <sys/statvfs.h>
-#include <sys/vfs.h>
 #include <sys/xattr.h>
-
-#define DIRTY_PAGE_SECONDS 300
 
 static bool is_foreign(const struct node *node)
 {
@@ -114,28 +110,12 @@ static void change_name(const struct place *place)
     node->parent->flags |= CHANGED;
 }
 
-/* A write through a shared mapping that is dirty already changes no timestamp. Only a process
- * that has the file open for writing can do that, and then a read lease is refused. Pages are
- * written back within a minute, except in memory file systems. */
 void read_contents(struct node *node)
 {
     if (node->flags & (OPENED | INHERITED) || node->error || !S_ISREG(node->base.stx_mode))
         return;
     node->flags |= OPENED;
-    struct statfs filesystem;
-    if (time(NULL) - node->base.stx_ctime.tv_sec > DIRTY_PAGE_SECONDS &&
-        (node->base.stx_dev_major || statfs(node->path, &filesystem) ||
-         (filesystem.f_type != TMPFS_MAGIC && filesystem.f_type != RAMFS_MAGIC)))
-        return;
-    int fd = open(node->path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
-    if (fd < 0)
-        return;
-    int refusal = fcntl(fd, F_SETLEASE, F_RDLCK) ? errno : 0;
-    if (refusal == EAGAIN)
-        barrier("another process has %s open for writing", node->path);
-    if (refusal && refusal != EACCES) /* only the owner may ask */
-        barrier("no file lease can be had on %s, to tell if it is open for writing", node->path);
-    close(fd);
+    require_no_writer(node);
 }
 
 /* A mapping of the real file would not show what is written to the overlay's copy. */

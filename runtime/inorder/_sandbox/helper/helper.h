@@ -25,7 +25,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PROTOCOL "1"
+#define PROTOCOL "2"
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define PRINTF(at) __attribute__((format(printf, at, at + 1)))
 
@@ -177,6 +177,9 @@ struct place walk_fd(struct call *call, int fd);
 void relink(struct call *call, struct node *node);
 #define EXISTS(place) ((place).node && !(place).error)
 #define IS(type, place) (EXISTS(place) && S_IS##type((place).status.stx_mode))
+
+/* writers.c */
+void require_no_writer(const struct node *file);
 
 /* usage.c */
 bool directory_is_in_use(const struct node *directory);

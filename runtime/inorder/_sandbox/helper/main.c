@@ -80,9 +80,11 @@ static void serve_one_call(void)
 {
     struct seccomp_notif notice = {0};
     if (ioctl(jail.listener, SECCOMP_IOCTL_NOTIF_RECV, &notice)) {
-        if (errno == ENOENT || errno == EINTR)
-            return;
-        incomplete("cannot receive a system call: %m");
+        if (errno != ENOENT && errno != EINTR)
+            incomplete("cannot receive a system call: %m");
+        watch_pause(); /* if the watcher is ending the run, sleep here and do not spin */
+        watch_resume();
+        return;
     }
     check_for_gap(notice.id);
     if (notice.data.arch != AUDIT_ARCH_X86_64)
