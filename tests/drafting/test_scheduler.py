@@ -45,6 +45,9 @@ def test_only_a_likely_draft_gets_the_spare_core_and_only_while_the_model_thinks
     assert launched(policy, draft(A, p=0.9), draft(B, p=0.4), live=live) == []
     assert launched(policy, draft(A, p=0.9), draft(B, p=0.9), live=live, real=[C]) == []
     assert launched(policy, draft(A, p=0.9), draft(B, p=0.9), live=live) == [B]
+    assert policy.plan([], [*live, running(2, B)], 0) == Plan()
+    policy.issued(A, now=10)
+    assert launched(policy, draft(A, p=0.9), draft(B, p=0.9), live=live, now=10) == []
 
 
 def test_what_validates_as_slowly_as_it_runs_is_left_alone():
@@ -89,6 +92,25 @@ def test_a_call_does_not_wait_for_a_link_that_writes_nothing():
     assert policy.plan([chain], [done(1, A), running(2, B, parent=1)], 0) == Plan()
     policy.finished(A, 1.0, overhead=0.1, wrote=True)
     assert policy.plan([chain], [running(1, A)], 0) == Plan()
+
+
+def test_a_link_that_writes_nothing_is_skipped_after_one_that_writes():
+    policy = scheduler()
+    policy.finished(B, 1.0, overhead=0.1, wrote=False)
+    assert policy.plan([draft(A, B, C)], [done(1, A)], 0).launch == (Launch(C, 1),)
+
+
+def test_a_build_that_once_had_nothing_to_do_is_waited_for_again():
+    policy = scheduler()
+    policy.finished(A, 0.02, overhead=0.01, wrote=False)
+    policy.ran(A, 5, now=0)
+    assert launched(policy, draft(A, B)) == [A]
+
+
+def test_a_long_runs_overhead_does_not_price_a_short_one_out():
+    policy = scheduler(thinking=1)
+    policy.finished(bash("pytest a.py"), 25, overhead=5, wrote=True)
+    assert launched(policy, draft(bash("pytest b.py"), seconds=0.8)) == [bash("pytest b.py")]
 
 
 def test_a_chain_is_launched_link_by_link_within_its_depth():

@@ -16,13 +16,13 @@ _LONGEST_REST = 256
 @attrs.define
 class _Seen:
     real: Average = attrs.Factory(Average)
-    overhead: Average = attrs.Factory(Average)
+    slowdown: Average = attrs.Factory(Average)
     validation: Average = attrs.Factory(Average)
     failures: int = 0
     """Early runs in a row that could not be used, though the guess may have been right."""
     rests_until: int = 0
-    writes: bool = True
-    """False if its latest early run wrote nothing."""
+    writes: bool | None = None
+    """Whether any early run has written something. None before the first."""
 
 
 @attrs.frozen
@@ -46,7 +46,10 @@ class Costs:
 
     def ran(self, call: Call, seconds: float) -> None:
         self._answers += 1
-        for seen in self._touch(call):
+        own, alike = self._touch(call)
+        if own.writes is False and seconds > 3 * own.real.value:
+            own.writes = None  # A build that had nothing to do has now had something.
+        for seen in (own, alike):
             seen.real.add(seconds)
 
     def reused(self, call: Call, validation: float) -> None:
@@ -57,16 +60,17 @@ class Costs:
 
     def ran_early(self, call: Call, seconds: float, overhead: float, *, wrote: bool) -> None:
         own, alike = self._touch(call)
-        own.writes, real = wrote, seconds - overhead
+        own.writes, real = own.writes or wrote, seconds - overhead
         for seen in (own, alike):
             seen.real.add(real)
-            seen.overhead.add(overhead)
         if command_of(call) is not None and real > 0.1:
+            for seen in (own, alike):
+                seen.slowdown.add(seconds / real)
             self._slowdowns.append(seconds / real)
             self._slowdown = min(1.5, statistics.median(self._slowdowns))
 
     def only_reads(self, call: Call) -> bool:
-        return command_of(call) is not None and not self._look(call)[0].writes
+        return command_of(call) is not None and self._look(call)[0].writes is False
 
     def failed(self, call: Call, *, tolerated: int) -> None:
         """Rest the call, twice as long each time, and its whole shape if that goes on."""
@@ -89,9 +93,9 @@ class Costs:
             real = hint
         else:
             real = alike.real.value if alike.real.samples else _UNKNOWN_SECONDS
-        overhead = _first_known(own.overhead, alike.overhead, otherwise=real * (slowdown - 1))
+        slowdown = _first_known(own.slowdown, alike.slowdown, otherwise=slowdown)
         validation = _first_known(own.validation, alike.validation, otherwise=launch)
-        return Cost(real, real + overhead + launch, validation, launch)
+        return Cost(real, real * slowdown + launch, validation, launch)
 
     def _touch(self, call: Call) -> tuple[_Seen, _Seen]:
         return self._calls.touch(key_of(call), _Seen), self._shapes.touch(shape_of(call), _Seen)

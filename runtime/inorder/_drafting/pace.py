@@ -16,6 +16,10 @@ class Pace:
         self._guessed = Average()
         self._answered_at: float | None = None
 
+    @property
+    def thinking(self) -> bool:
+        return self._answered_at is not None
+
     def answered(self, now: float) -> None:
         self._answered_at = now
 

@@ -221,7 +221,8 @@ class Scheduler:
         """A call need not wait for those before it that write nothing."""
         *before, target = draft.calls
         needed = (*(call for call in before if not self._costs.only_reads(call)), target)
-        begun = any(link.call in needed for link in pool.serving(draft.calls))
+        served = sum(link.call in needed for link in pool.serving(draft.calls))
+        begun = served > len(pool.serving(needed))
         turns = max(draft.distance, len(draft.calls))
         return attrs.evolve(draft, calls=draft.calls if begun else needed, distance=turns)
 
@@ -246,7 +247,7 @@ class Scheduler:
         """Real calls get their cores, and the spare one too unless a draft is worth the delay."""
         while pool.busy() + len(real) > self._lanes and (victim := pool.cheapest(on_core=True)):
             fits = pool.busy() + len(real) <= self._cores
-            if fits and pool.value(victim) > _CROWDING * sum(real):
+            if fits and (not real or pool.value(victim) > _CROWDING * sum(real)):
                 break
             pool.drop([victim.id])
 
@@ -268,7 +269,9 @@ class Scheduler:
             if (self._allowance <= 0 and want.probability < 1) or parent in pool.dropped:
                 continue
             commands = sum(command_of(launch.call) is not None for launch in launches)
-            sure = not real and want.value > _SPARE_CORE_YIELD * want.seconds
+            sure = (
+                self._pace.thinking and not real and want.value > _SPARE_CORE_YIELD * want.seconds
+            )
             cores = self._cores if sure else self._lanes - real
             no_core = command_of(call) is not None and pool.busy() + commands >= cores
             if no_core or len(pool.drafted()) + len(launches) >= self._budget.slots:
@@ -276,6 +279,8 @@ class Scheduler:
                 victim = pool.cheapest(on_core=no_core, sparing=needed)
                 if victim is None or pool.value(victim) * _PREEMPTION_MARGIN >= want.value:
                     continue
+                if no_core and pool.busy() + commands > cores:
+                    continue  # It would get only the spare core.
                 pool.drop([victim.id])
             launches.append(want.launch)
             self._promises.put(key_of(call), want.probability)
