@@ -73,7 +73,7 @@ def rejected(folder: Path, scale: int) -> Rows:
 
 def beside(folder: Path, scale: int) -> Rows:
     """A shared host can halve a core's speed, so each run is also set against its own CPU time."""
-    command = f"{_spin(folder, 1)}; times"
+    command = f"{_spin(folder, 1)} && times"
     busy: dict[int, list[float]] = {}
 
     def crowded(candidates: int) -> float:
@@ -82,9 +82,11 @@ def beside(folder: Path, scale: int) -> Rows:
                 sh.speculate(f"while :; do : {number}; done")
             time.sleep(_THINKING)
             start = time.perf_counter()
-            output = sh.run(command).stdout
+            result = sh.run(command)
             seconds = time.perf_counter() - start
-        spans = re.findall(rb"(\d+)m([\d.]+)s", output.replace(b",", b"."))
+        if result.reused or result.exit_code:
+            raise SystemExit(f"`{command}` cannot be measured: {result}")
+        spans = re.findall(rb"(\d+)m([\d.]+)s", result.stdout.replace(b",", b"."))
         busy.setdefault(candidates, []).append(sum(60 * int(m) + float(s) for m, s in spans))
         return seconds
 

@@ -74,7 +74,7 @@ def _tasks(options: argparse.Namespace) -> list[tuple[Task, Recipe]]:
 def _runs(task: Task, options: argparse.Namespace) -> list[tuple[str, Speed]]:
     usual: dict[str, list[Speed]]
     if task.workload == "recordings":
-        usual = {"inorder": [20, 5, 1], "perfect": [20, 1], "serial": [20]}
+        usual = {"inorder": [20, 5, 1], "perfect": [1]}
     elif task.workload == "unpredictable":
         usual = {"inorder": [20, 5, 1] if options.full else [20], "toolahead": [20]}
     else:

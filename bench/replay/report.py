@@ -28,8 +28,6 @@ class Row:
     serial: list[float]
     waited: list[float]
     """Like the two above, the seconds of each trial."""
-    drift: float
-    """By how many seconds the commands that ran for real were slower than in the serial run."""
     hits: int
     slow_calls: int
     launched: int
@@ -47,12 +45,6 @@ class Row:
         chosen = range(len(self.serial)) if trials is None else trials
         before = sum(self.thinking[n] + self.serial[n] for n in chosen)
         return before / sum(self.thinking[n] + self.waited[n] for n in chosen)
-
-    @property
-    def steady(self) -> float:
-        """The speed-up without the drift, which is mostly noise and partly candidates' crowding."""
-        thinking = sum(self.thinking)
-        return (thinking + sum(self.serial)) / (thinking + sum(self.waited) - self.drift)
 
     def spread(self) -> tuple[float, float]:
         """A 95% bootstrap interval over the trials or, with only a few, their range."""
@@ -85,7 +77,7 @@ def rows(trials: Sequence[Trial]) -> list[Row]:
 
 def _row(trials: Sequence[Trial], speed: Speed, system: str) -> Row | None:
     thinking, serial, waited = [], [], []
-    executed, hits, slow_calls, launched, wasted, drift = True, 0, 0, 0, 0.0, 0.0
+    executed, hits, slow_calls, launched, wasted = True, 0, 0, 0, 0.0
     for trial in trials:
         moves, factor = trial.task.moves, speed_of(speed, trial.task)
         if (replay := nearest(trial, system, factor)) is None:
@@ -96,13 +88,12 @@ def _row(trials: Sequence[Trial], speed: Speed, system: str) -> Row | None:
         waited.append(sum(m.seconds if w is None else w for m, w in zip(moves, waits, strict=True)))
         executed &= math.isclose(factor, replay.speed)
         for move, answer, wait in zip(moves, replay.answers, waits, strict=True):
-            drift += 0.0 if answer.ran is None else answer.ran - move.seconds
             if move.seconds >= _SLOW_SECONDS:
                 slow_calls += 1
                 hits += answer.reused and wait is not None
         launched += replay.launched
         wasted += replay.wasted_cpu
-    figures = thinking, serial, waited, drift, hits, slow_calls, launched, wasted
+    figures = thinking, serial, waited, hits, slow_calls, launched, wasted
     return Row(trials[0].task.workload, speed, system, executed, *figures)
 
 
@@ -136,7 +127,7 @@ def render(trials: Sequence[Trial]) -> Iterator[str]:
 
 
 def _table(table: Sequence[Row]) -> Iterator[str]:
-    line = "  {:<6}{:>6}  {:<10}{:>7}{:>9}  {:<14}{:>9}{:>12}{:>9}{:>9}{:>11}".format
+    line = "  {:<6}{:>6}  {:<10}{:>7}{:>9}  {:<14}{:>10}{:>9}{:>9}{:>11}".format
     yield line(
         "model",
         "tools",
@@ -144,15 +135,14 @@ def _table(table: Sequence[Row]) -> Iterator[str]:
         "hidden",
         "speed-up",
         "spread",
-        "no drift",
         "of perfect",
         "hits",
         "launched",
         "wasted CPU",
     )
-    perfect = {row.speed: row.saved for row in table if row.system == "perfect"}
+    perfect = {(row.speed, row.executed): row.saved for row in table if row.system == "perfect"}
     for row in table:
-        best = perfect.get(row.speed, 0.0)
+        best = perfect.get((row.speed, row.executed), 0.0)
         yield line(
             (row.speed if row.speed == "half" else f"{row.speed:g}x") + "*" * (not row.executed),
             f"{sum(row.serial) / (sum(row.serial) + sum(row.thinking)):.0%}",
@@ -160,7 +150,6 @@ def _table(table: Sequence[Row]) -> Iterator[str]:
             f"{row.hidden:.1%}",
             f"{row.speed_up():.3f}x",
             "{:.3f} to {:.3f}".format(*row.spread()) if len(row.serial) > 1 else "one trial",
-            f"{row.steady:.3f}x" if row.drift else "",
             f"{row.saved / best:.0%}" if best > 0 and row.system != "perfect" else "",
             f"{row.hits}/{row.slow_calls}",
             row.launched,

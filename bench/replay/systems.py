@@ -93,8 +93,7 @@ class Inorder(Serial):
                 reasons = [
                     n["reason"] for n in lost if since <= (n["started"] or 0) < call["answered"]
                 ]
-                reason = reasons[-1] if reasons else ""
-                answer = attrs.evolve(answer, reason=reason, ran=call["seconds"])
+                answer = attrs.evolve(answer, reason=reasons[-1] if reasons else "")
             previous[call["label"]] = call["answered"]
             answers.append(answer)
         return attrs.evolve(

@@ -57,8 +57,6 @@ class Answer:
     """The command whose answer came last before the reused candidate started."""
     blocked: float = 0.0
     """The part of the wait that went on a candidate that was still running."""
-    ran: float | None = None
-    """How long the command itself took, if inorder ran it for real."""
 
 
 @attrs.frozen

@@ -53,7 +53,8 @@ def main() -> None:
     replay = Replay(job["system"], job["speed"], play(system, moves, job["speed"]))
     json.dump(attrs.asdict(system.finish(replay)), sys.stdout)
     if python := shutil.which("python"):
-        subprocess.run([python, "-I", bytecode.__file__, WORKSPACE, str(began)], check=True)
+        # Not -I, which would ignore PYTHONHASHSEED and so shuffle the sets.
+        subprocess.run([python, "-BS", bytecode.__file__, WORKSPACE, str(began)], check=True)
 
 
 if __name__ == "__main__":

@@ -90,12 +90,6 @@ def test_bytecode_is_compared_by_its_code(tmp_path):
     assert a == b != c
 
 
-def test_without_drift_a_miss_costs_only_what_inorder_adds():
-    slow = Replay("inorder", 20, [Answer(1, 0), Answer(9.5, 0, ran=9)])
-    [row] = (row for row in report.rows([Trial(TASK, SERIAL, [slow])]) if row.speed == 20)
-    assert (row.speed_up(), row.steady) == pytest.approx((8 / 12.5, 8 / 8.5))
-
-
 def test_a_wrong_exit_code_is_reported():
     wrong = attrs.evolve(AT_20, answers=[Answer(1, 0), Answer(1, 2)])
     assert list(report.disagreements([Trial(TASK, SERIAL, [AT_20])], ["inorder"])) == []
