@@ -1,6 +1,6 @@
 """Replay agents' commands serially, with inorder, with a perfect drafter and with ToolAhead.
 
-With no options, one constructed loop and the unpredictable task are executed once each, at 20x.
+With no options, one constructed loop and the unpredictable task are executed once each.
 The exit status is 1 if inorder's exit codes or final trees differ from the serial run's.
 """
 
@@ -78,7 +78,7 @@ def _runs(task: Task, options: argparse.Namespace) -> list[tuple[str, Speed]]:
     elif task.workload == "unpredictable":
         usual = {"inorder": [20, 5, 1] if options.full else [20], "toolahead": [20]}
     else:
-        usual = {system: ["half" if options.full else 20] for system in report.SYSTEMS[:3]}
+        usual = {system: ["half"] for system in report.SYSTEMS[:3]}
     return [
         (system, speed)
         for system in options.systems or usual

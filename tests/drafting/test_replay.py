@@ -175,7 +175,7 @@ def test_a_bad_table_is_refused(tmp_path, text, cause):
 def test_the_quick_run_is_one_execution_a_system_and_the_full_run_has_every_task():
     quick, full = (program._parser().parse_args(words) for words in ([], ["--full"]))
     runs = {task.name: program._runs(task, quick) for task, _ in program._tasks(quick)}
-    assert runs["loop-pytest"] == [("inorder", 20), ("perfect", 20), ("toolahead", 20)]
+    assert runs["loop-pytest"] == [("inorder", "half"), ("perfect", "half"), ("toolahead", "half")]
     assert len(runs) == 2
     assert [task for task, _ in program._tasks(full)] == list(constructed.TASKS)
 
