@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from inorder._drafting.costs import Costs
+from inorder._drafting.costs import Cost, Costs
 from inorder._drafting.interface import Draft
 from inorder._drafting.memory import Recent
 from inorder._drafting.pace import Pace
@@ -205,15 +205,16 @@ class Scheduler:
                 now - link.started if link.running else self._costs.of(link.call).early
                 for link in chain
             )
-            value = self._value(draft, missing, ahead)
+            costs = [self._costs.of(call) for call in draft.calls[:-1]]
+            costs.append(self._costs.of(draft.calls[-1], draft.seconds))
+            value = self._value(draft, costs, len(chain), ahead)
             for link in chain:
                 pool.values[link.id] = max(value, pool.values.get(link.id, 0.0))
             if missing and value > 0 and not (chain and chain[-1].running):
                 launch = Launch(missing[0], chain[-1].id if chain else None)
                 key = (launch.parent, key_of(launch.call))
                 if key not in wants or wants[key].value < value:
-                    seconds = self._costs.of(draft.calls[-1], draft.seconds).early
-                    seconds += sum(self._costs.of(call).early for call in draft.calls[:-1])
+                    seconds = sum(cost.early for cost in costs)
                     wants[key] = _Want(launch, value, min(1.0, draft.probability), seconds)
         return sorted(wants.values(), key=lambda want: -want.value)
 
@@ -226,17 +227,15 @@ class Scheduler:
         turns = max(draft.distance, len(draft.calls))
         return attrs.evolve(draft, calls=draft.calls if begun else needed, distance=turns)
 
-    def _value(self, draft: Draft, missing: Sequence[Call], ahead: float) -> float:
+    def _value(self, draft: Draft, costs: Sequence[Cost], started: int, ahead: float) -> float:
         """The seconds that a draft should save, with `ahead` seconds of its work already done."""
-        costs = [self._costs.of(call) for call in draft.calls[:-1]]
-        costs.append(self._costs.of(draft.calls[-1], draft.seconds))
         early = sum(cost.early for cost in costs)
         lead = ahead + self._pace.until(draft.distance)
         # A traced run is slower. Started too late, it ends after a real one would have.
         hidden = sum(cost.real - cost.validation for cost in costs) - max(0.0, early - lead)
         trust = min(1.0, (self._delivered + 1) / (self._promised + 1))
         chance = min(1.0, draft.probability) * trust
-        unstarted = costs[len(costs) - len(missing) :]
+        unstarted = costs[started:]
         # As the allowance runs down its price rises, which keeps the rest for the best drafts.
         left = self._allowance / (self._budget.wasted_cpu * _BURST_SECONDS or 1)
         rate = _CPU_PRICE / max(left, 0.1)
