@@ -299,14 +299,20 @@ def test_a_signature_is_taken_only_after_its_tick(lab):
         after.reached(run)
         (lab.ws / "a").write_text("2")  # within the same tick, unless the tracer waited
         after.open()
-        assert run.record.reasons or lab.outdated(run) == [f"file:{lab.ws}/a"]
+        if run.record.reasons:  # the file was made after the watch on its folder began
+            assert run.record.reasons == (f"{lab.ws}/a changed during the run",)
+        else:
+            assert lab.outdated(run) == [f"file:{lab.ws}/a"]
 
 
 def test_a_directory_that_the_run_opens_up(lab):
     lab.given("mkdir d; echo 1 > d/f; chmod 0 d")
-    run = lab.start("chmod 700 d; cat d/f")
-    read = {each.resource: each.version for each in run.record.reads}
-    assert run.record.reasons or read[f"file:{lab.ws}/d/f"].startswith("100644")
+    command = "chmod 700 d; cat d/f"
+    if os.geteuid():
+        assert f"opened a way to {lab.ws}/d/f" in lab.refused(command)
+    else:
+        read = {each.resource: each.version for each in lab.early(command).record.reads}
+        assert read[f"file:{lab.ws}/d/f"].startswith("100644")
 
 
 def test_the_hosts_sockets_and_fifos_are_not_reached(lab):
@@ -388,13 +394,21 @@ def test_a_link_that_another_thread_retargets(lab):
     lab.given("printf a > a; printf b > b")
     record = lab.start("probe moving-link").record
     read = {each.resource for each in record.reads}
-    assert record.reasons or {f"file:{lab.ws}/{c}" for c in record.stdout.decode()} <= read
+    if record.reasons:
+        overlap = f"{lab.ws}/link was relinked while another process was following it"
+        assert record.reasons == (overlap,)
+    else:
+        assert {f"file:{lab.ws}/{c}" for c in record.stdout.decode()} <= read
 
 
 def test_a_name_that_another_thread_rewrites(lab):
     record = lab.start("probe moving-name").record
     written = {name for name in record.writes if name.startswith("file:")}
-    assert record.reasons or (written and written <= {read.resource for read in record.reads})
+    if record.reasons:
+        assert record.incomplete.endswith("was written without a traced system call")
+    else:
+        assert written
+        assert written <= {read.resource for read in record.reads}
 
 
 def test_a_write_that_the_trace_does_not_explain(lab):

@@ -7,7 +7,7 @@ from attrs import Factory, define
 
 
 class Touch(enum.IntFlag):
-    """What the run tried to do to a path. `helper.h` describes each."""
+    """What the run tried to do to a path. `tree.h` describes each."""
 
     DIRTY = 1 << 1
     REPLACED = 1 << 2

@@ -1,5 +1,17 @@
 /* What the tracer does at each system call that the filter sends it. */
-#include "helper.h"
+#include "calls.h"
+#include "files.h"
+#include "jail.h"
+#include "kinds.h"
+#include "listing.h"
+#include "move.h"
+#include "network.h"
+#include "programs.h"
+#include "report.h"
+#include "status.h"
+#include "tracee.h"
+#include "util.h"
+#include "walk.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

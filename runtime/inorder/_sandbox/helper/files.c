@@ -1,5 +1,13 @@
 /* Opening and changing files: what is recorded, and where an overlay differs from a real run. */
-#include "helper.h"
+#include "files.h"
+#include "limits.h"
+#include "listing.h"
+#include "report.h"
+#include "tracee.h"
+#include "tree.h"
+#include "usage.h"
+#include "walk.h"
+#include "writers.h"
 
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
@@ -215,29 +223,6 @@ void note_rename(const struct place *from, const struct place *to)
     change_inode(from, 0);
     change_name(from);
     change_name(to);
-}
-
-void on_rename(struct call *call, struct place from, struct place to, unsigned flags)
-{
-    if (flags & ~(unsigned)RENAME_NOREPLACE)
-        barrier("the command exchanged two files");
-    if (!from.node || !to.node)
-        return;
-    /* The kernel looks at the mounts before it looks for the names. */
-    if (from.node->root != to.node->root)
-        barrier("the command moved %s to another overlay", from.node->path);
-    if (!from.node->root)
-        barrier("the command moved %s, outside the overlays", from.node->path);
-    if (!EXISTS(from) || to.error == EACCES || from.indirect || to.indirect ||
-        from.node == to.node || (flags && EXISTS(to)))
-        return; /* the kernel will change nothing */
-    if (IS(DIR, from) && !from.node->error && S_ISDIR(from.node->base.stx_mode)) {
-        move_directory(call, from, to);
-        return;
-    }
-    note_rename(&from, &to);
-    if (!IS(REG, from) || IS(LNK, to))
-        relink(call, to.node);
 }
 
 void on_link(struct call *call, struct place from, struct place to)

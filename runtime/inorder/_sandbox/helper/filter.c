@@ -1,6 +1,6 @@
 /* The seccomp filter. It is an allowlist: every call that is not named here goes to the tracer,
  * which stops the run at any that it does not know. */
-#include "helper.h"
+#include "filter.h"
 
 #include <linux/audit.h>
 #include <linux/filter.h>

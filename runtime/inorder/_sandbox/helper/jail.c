@@ -1,5 +1,9 @@
 /* The namespaces, the mounts and the sandbox's PID 1. */
-#include "helper.h"
+#include "jail.h"
+#include "config.h"
+#include "filter.h"
+#include "report.h"
+#include "util.h"
 
 #include <linux/seccomp.h>
 #include <net/if.h>
@@ -214,6 +218,7 @@ void jail_start(void)
     close(pair[!!jail.init]);
     if (!jail.init)
         be_init(out[1], err[1], tracer, capabilities);
+    kill_on_leaving(jail.init);
     close(out[1]);
     close(err[1]);
     jail.out = out[0];

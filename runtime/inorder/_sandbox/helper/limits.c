@@ -1,6 +1,10 @@
 /* The limits on a run. They are watched, not imposed: a command that met an rlimit would give a
  * result that no real run gives, so one that goes too far is cut short instead. */
-#include "helper.h"
+#include "limits.h"
+#include "config.h"
+#include "jail.h"
+#include "report.h"
+#include "util.h"
 
 #include <dirent.h>
 #include <ftw.h>
@@ -119,13 +123,9 @@ static void set_group_niceness(void)
 
 void priority_start(pid_t shell)
 {
-    if (session)
-        return;
-    watch_pause();
     session = shell;
     niceness_is_due = config.nice;
     set_group_niceness();
-    watch_resume();
 }
 
 void priority_restore(void)

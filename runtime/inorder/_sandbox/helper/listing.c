@@ -1,6 +1,13 @@
 /* Directory listings. An overlay lists new names last, where a real ext4 directory has them in
  * hash order. There the tracer answers getdents itself, by merging the two layers on the hash. */
-#include "helper.h"
+#include "listing.h"
+#include "config.h"
+#include "kinds.h"
+#include "report.h"
+#include "tracee.h"
+#include "tree.h"
+#include "util.h"
+#include "walk.h"
 
 #include <dirent.h>
 #include <linux/magic.h>

@@ -1,47 +1,33 @@
-/* The tracer's loop, and the end of a run. */
-#include "helper.h"
+/* inorder-helper runs one command in a sandbox and reports all that the command looked at.
+ *
+ * The helper itself is the tracer. It stays outside the namespaces, so it sees the real file
+ * system with the user's real credentials, and reaches the sandbox's view through `jail.view`.
+ * It reads its configuration from stdin and writes its report to stdout, both as NUL-ended fields.
+ *
+ * A file calls and includes only those that come after it here, as a test checks:
+ *
+ *   the loop       main calls
+ *   the handlers   network programs move files status listing
+ *   what is known  usage writers walk tree kinds tracee
+ *   the sandbox    watch limits jail filter
+ *   the ground     config util report base
+ */
+#include "calls.h"
+#include "config.h"
+#include "jail.h"
+#include "limits.h"
+#include "report.h"
+#include "tracee.h"
+#include "tree.h"
+#include "util.h"
+#include "watch.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-
-void report(const char *tag, const char *subject, const char *detail)
-{
-    const char *fields[] = {tag, subject, detail};
-    flockfile(stdout);
-    for (size_t i = 0; i < COUNT(fields); i++)
-        fwrite_unlocked(fields[i], 1, strlen(fields[i]) + 1, stdout);
-    funlockfile(stdout);
-}
-
-/* Closing stderr says that the report is whole, so nobody waits for the namespaces to go. */
-static _Noreturn void leave(void)
-{
-    if (jail.init > 0)
-        kill(jail.init, SIGKILL);
-    report("end", "", "");
-    fflush(stdout);
-    close(STDERR_FILENO);
-    if (jail.init > 0)
-        waitpid(jail.init, NULL, 0);
-    _exit(0);
-}
-
-void stop(const char *tag, const char *pattern, ...)
-{
-    char reason[2 * PATH_MAX];
-    va_list arguments;
-    va_start(arguments, pattern);
-    vsnprintf(reason, sizeof reason, pattern, arguments);
-    va_end(arguments);
-    flockfile(stdout); /* for good: the first thread to stop gives the only reason */
-    report(tag, reason, "");
-    leave();
-}
 
 static _Noreturn void on_sentinel(const struct call *call)
 {
@@ -93,7 +79,13 @@ static void serve_one_call(void)
     memcpy(call.arg, notice.data.args, sizeof call.arg);
     if (call.number == SYS_sentinel && call.tid == jail.init)
         on_sentinel(&call);
-    priority_start(call.tid); /* the first call is the shell's, in its new session */
+    static bool has_session;
+    if (!has_session) { /* the first call is the shell's, in its new session */
+        has_session = true;
+        watch_pause();
+        priority_start(call.tid);
+        watch_resume();
+    }
     call_begins(&call);
     handle(&call);
 

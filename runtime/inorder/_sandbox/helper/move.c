@@ -1,6 +1,15 @@
-/* Renaming a directory that was there before the run. An overlay refuses that with EXDEV, so the
- * tracer moves it entry by entry, while no other traced call can see it half done. */
-#include "helper.h"
+/* Renaming. An overlay refuses with EXDEV to rename a directory that was there before the run, so
+ * the tracer moves it entry by entry, while no other traced call can see it half done. */
+#include "move.h"
+#include "files.h"
+#include "jail.h"
+#include "kinds.h"
+#include "report.h"
+#include "tracee.h"
+#include "tree.h"
+#include "usage.h"
+#include "util.h"
+#include "walk.h"
 
 #include <dirent.h>
 #include <sys/xattr.h>
@@ -69,7 +78,7 @@ static void move_entry(struct move *move, struct place from, struct place to)
           move);
 }
 
-void move_directory(struct call *call, struct place from, struct place to)
+static void move_directory(struct call *call, struct place from, struct place to)
 {
     struct move move = {.top = from.node};
     if (within(to.node->path, from.node->path) || (EXISTS(to) && !IS(DIR, to)))
@@ -82,4 +91,27 @@ void move_directory(struct call *call, struct place from, struct place to)
     relink(call, to.node);
     move_entry(&move, from, to);
     answer(call, 0);
+}
+
+void on_rename(struct call *call, struct place from, struct place to, unsigned flags)
+{
+    if (flags & ~(unsigned)RENAME_NOREPLACE)
+        barrier("the command exchanged two files");
+    if (!from.node || !to.node)
+        return;
+    /* The kernel looks at the mounts before it looks for the names. */
+    if (from.node->root != to.node->root)
+        barrier("the command moved %s to another overlay", from.node->path);
+    if (!from.node->root)
+        barrier("the command moved %s, outside the overlays", from.node->path);
+    if (!EXISTS(from) || to.error == EACCES || from.indirect || to.indirect ||
+        from.node == to.node || (flags && EXISTS(to)))
+        return; /* the kernel will change nothing */
+    if (IS(DIR, from) && !from.node->error && S_ISDIR(from.node->base.stx_mode)) {
+        move_directory(call, from, to);
+        return;
+    }
+    note_rename(&from, &to);
+    if (!IS(REG, from) || IS(LNK, to))
+        relink(call, to.node);
 }

@@ -1,6 +1,12 @@
 /* Sockets. The sandbox has a loopback of its own, which stands for the host's only as long as the
  * host has nothing on the same port. Each such port is reported, to be validated like a file. */
-#include "helper.h"
+#include "network.h"
+#include "files.h"
+#include "jail.h"
+#include "report.h"
+#include "tracee.h"
+#include "util.h"
+#include "walk.h"
 
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>

@@ -1,31 +1,19 @@
-/* Executing programs, and telling which kind of program made a call. */
-#include "helper.h"
+/* Executing programs. */
+#include "programs.h"
+#include "files.h"
+#include "jail.h"
+#include "kinds.h"
+#include "report.h"
+#include "tracee.h"
+#include "tree.h"
+#include "util.h"
+#include "walk.h"
 
 #include <elf.h>
 #include <sys/xattr.h>
 
 #define INTERPRETER_DEPTH 5
 #define ARGUMENT_BYTES (1 << 16)
-
-unsigned kinds_executed;
-
-/* The kinds are explained in policy.py. */
-static char kind_of(const char *path)
-{
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    for (size_t i = 0; i < config.programs.count; i++)
-        if (!strcmp(config.programs.at[i] + 1, name))
-            return *config.programs.at[i];
-    return 'u';
-}
-
-char program_kind(const struct call *call)
-{
-    char path[PATH_MAX];
-    if (!tracee_link(call, "exe", path) || !(within(path, "/usr") || within(path, "/bin")))
-        return 'u';
-    return kind_of(path);
-}
 
 static bool elf_interpreter(int fd, const char *head, char into[PATH_MAX])
 {

@@ -1,6 +1,12 @@
 /* The stat family. An overlay shows its own device, gives merged directories one link and other
  * users' files to "nobody", so the tracer answers these calls with what a real run would see. */
-#include "helper.h"
+#include "status.h"
+#include "jail.h"
+#include "kinds.h"
+#include "report.h"
+#include "tracee.h"
+#include "tree.h"
+#include "walk.h"
 
 #define TIMES (STATX_MTIME | STATX_CTIME)
 #define UNSTABLE (TIMES | STATX_BTIME | STATX_INO | STATX_BLOCKS)

@@ -1,5 +1,7 @@
 /* Looking into a process that is stopped in a system call. */
-#include "helper.h"
+#include "tracee.h"
+#include "report.h"
+#include "util.h"
 
 #include <sys/uio.h>
 

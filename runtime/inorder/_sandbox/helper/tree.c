@@ -1,5 +1,9 @@
 /* Every path that the run touched, with its signature from before the first access. */
-#include "helper.h"
+#include "tree.h"
+#include "config.h"
+#include "jail.h"
+#include "report.h"
+#include "util.h"
 
 #include <sys/inotify.h>
 

@@ -1,5 +1,8 @@
 /* What the run's own processes are using, for the changes that an overlay would hide from them. */
-#include "helper.h"
+#include "usage.h"
+#include "jail.h"
+#include "report.h"
+#include "util.h"
 
 #include <dirent.h>
 

@@ -1,5 +1,11 @@
 /* Path resolution as the kernel does it, recording each component and symlink on the way. */
-#include "helper.h"
+#include "walk.h"
+#include "config.h"
+#include "jail.h"
+#include "report.h"
+#include "tracee.h"
+#include "tree.h"
+#include "util.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

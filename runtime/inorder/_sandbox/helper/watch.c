@@ -1,6 +1,11 @@
 /* The thread that watches the output, the executor's orders and the limits. It leaves the tracer
  * to sleep on the next system call alone, which is much quicker than polling for all of them. */
-#include "helper.h"
+#include "watch.h"
+#include "config.h"
+#include "jail.h"
+#include "limits.h"
+#include "report.h"
+#include "util.h"
 
 #include <poll.h>
 #include <pthread.h>

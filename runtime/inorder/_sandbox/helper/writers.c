@@ -1,6 +1,8 @@
 /* A write through a shared mapping that is dirty already changes no timestamp, so a file that an
  * outside process can write in that way has no version. */
-#include "helper.h"
+#include "writers.h"
+#include "report.h"
+#include "util.h"
 
 #include <dirent.h>
 #include <linux/magic.h>

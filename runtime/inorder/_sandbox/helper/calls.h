@@ -1,0 +1,5 @@
+#pragma once
+#include "tracee.h"
+
+extern bool signals_can_interrupt;
+void handle(struct call *call);

@@ -1,0 +1,4 @@
+#pragma once
+#include "base.h"
+
+int filter_install(void);

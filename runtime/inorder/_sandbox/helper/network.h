@@ -1,0 +1,6 @@
+#pragma once
+#include "tracee.h"
+
+void on_socket(struct call *call);
+void on_address(struct call *call, uint64_t address, size_t size, bool binding);
+void on_send(struct call *call);

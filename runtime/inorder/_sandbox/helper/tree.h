@@ -1,0 +1,54 @@
+#pragma once
+#include "config.h"
+
+/* The flags up to TIMES_SET, and KEPT, are mirrored in trace.py. */
+enum {
+    INHERITED = 1 << 0,   /* an ancestor candidate's write supplies it */
+    DIRTY = 1 << 1,       /* the run tried to change it */
+    REPLACED = 1 << 2,    /* the run tried to bind the name to something else, or to nothing */
+    IN_PLACE = 1 << 3,    /* the run tried to change or move the inode that was there before */
+    ATTRIBUTES = 1 << 4,  /* ...by chmod, chown, utimes or setxattr */
+    CHANGED = 1 << 5,     /* a directory in which the run tried to bind a name */
+    GONE = 1 << 6,        /* absent from the view at the end */
+    LAYER_TIMES = 1 << 7, /* a directory whose times an ancestor candidate changed */
+    TIMES_SET = 1 << 8,
+    OPAQUE = 1 << 9, /* an inherited directory that hides the real one */
+    LOOKED = 1 << 10,
+    GUARDED = 1 << 11,
+    OPENED = 1 << 12,
+    CHILDLESS = 1 << 13, /* not a directory in the view at the end */
+    WRITTEN = 1 << 14,
+    ACL_IS_PLAIN = 1 << 15,
+    KEPT = 1 << 16, /* REPLACED, but the attempts failed */
+};
+
+struct node {
+    struct node *parent, *next_in_bucket, *next;
+    struct node *layered, *next_layered; /* the children that are inherited or replaced */
+    const char *path, *name;
+    const struct root *root;
+    unsigned flags;
+    unsigned times_seen_by, links_seen_by; /* sets of program kinds */
+    int error;                             /* of the first look: 0, ENOENT or EACCES */
+    struct statx base;                     /* from before the run's first access */
+    char *target;
+    struct listing *listing;
+    int watch;
+    unsigned links;
+    struct walker *walkers;
+    struct call *relinker;
+};
+
+extern struct node *tree;
+void tree_start(void);
+struct node *tree_find(const struct node *parent, const char *name);
+struct node *tree_child(struct node *parent, const char *name);
+void tree_mark_layered(struct node *node, unsigned flags);
+void tree_guard(struct node *directory);
+bool tree_is_clean(const struct node *node);
+bool tree_is_real_directory(const struct node *node);
+bool tree_was_replaced(const struct node *node, const struct statx *in_view);
+int tree_view(const struct node *node, struct statx *status);
+const char *view_path(const struct node *node);
+void tree_report_times(const struct node *node);
+void tree_report(void);

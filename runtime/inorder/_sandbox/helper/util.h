@@ -1,0 +1,8 @@
+#pragma once
+#include "base.h"
+
+void *allocate(void *old, size_t size);
+char *format(const char *pattern, ...) PRINTF(1);
+bool starts_with(const char *text, const char *prefix);
+bool within(const char *path, const char *directory);
+long long now_ns(clockid_t clock);

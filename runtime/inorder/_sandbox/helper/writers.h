@@ -1,0 +1,4 @@
+#pragma once
+#include "tree.h"
+
+void require_no_writer(const struct node *file);
