@@ -53,12 +53,12 @@ class Inorder(Serial):
         self._notes: list[dict[str, Any]] = []
         self._shell = Shell(WORKSPACE, drafter=drafter, clock_lease=LEASE_SECONDS)
         self._executor = self._shell._executor
-        assert self._executor._space is not None
-        if why := self._executor._space.unavailable():
+        assert self._executor._engine._space is not None
+        if why := self._executor._engine._space.unavailable():
             raise SystemExit(f"there is no sandbox here: {why}")
         # Leases and the scheduler's allowance age by the time that is skipped.
-        self._executor._clock = lambda: time.time() + self._skipped
-        self._shell._bridge.call(self._executor._observe, self._notes.append)
+        self._executor._engine._clock = lambda: time.time() + self._skipped
+        self._shell._bridge.call(self._executor._engine.observe, self._notes.append)
 
     def settle(self, seconds: float) -> None:
         async def within() -> None:

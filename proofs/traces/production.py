@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from inorder import Executor
-from inorder._executor.results import Choice
+from inorder._calls.results import Choice
 from inorder_core import Call, Context, Effect, MemoryStore, Tool
 from inorder_core._machine.state import Chooser
 
@@ -62,9 +62,9 @@ async def _turn(ex: Executor, rng: random.Random, store: MemoryStore, modes: boo
     if rng.random() < 0.25:
         store.write(rng.choice("ab"), rng.randrange(3))
     follower = rng.choice(list(Chooser)) if modes else Chooser.AGENT
-    tickets = ex._issue_group([Choice(calls[0]), *(Choice(call, follower) for call in calls[1:])])
+    tickets = ex._engine.issue([Choice(calls[0]), *(Choice(call, follower) for call in calls[1:])])
     if rng.random() < 0.2:
-        ex._speculate([_call(rng)], guess=(tickets[0], "a wrong guess"))
+        ex._engine.speculate([_call(rng)], guess=(tickets[0], "a wrong guess"))
     if rng.random() < 0.15:
         await asyncio.sleep(0)
         rng.choice(tickets).cancel()
@@ -78,7 +78,7 @@ async def _play(seed: int, workspace: Path, log: Path) -> None:
     approve = (lambda _: rng.random() < 0.8) if asks else None
     async with Executor(workspace, tools=_TOOLS, store=store, approve=approve, log=log) as ex:
         if modes:
-            ex._enable(*Chooser)
+            ex._engine.enable(*Chooser)
         for _ in range(_TURNS):
             await _turn(ex, rng, store, modes)
 

@@ -9,23 +9,23 @@ if TYPE_CHECKING:
     from inorder._agent.models import Endpoint as Endpoint
     from inorder._agent.reviewed_chunks import ReviewedChunks as ReviewedChunks
     from inorder._agent.transcript import Transcript as Transcript
+    from inorder._api.executor import Executor as Executor
+    from inorder._api.shell import Shell as Shell
+    from inorder._calls.interface import Draft as Draft
+    from inorder._calls.interface import Drafter as Drafter
+    from inorder._calls.interface import Step as Step
+    from inorder._calls.results import CommandResult as CommandResult
+    from inorder._calls.results import Output as Output
+    from inorder._calls.results import Recovery as Recovery
+    from inorder._calls.rules import Service as Service
     from inorder._config import ConfigError as ConfigError
     from inorder._drafting.combined import CombinedDrafter as CombinedDrafter
     from inorder._drafting.history import HistoryDrafter as HistoryDrafter
-    from inorder._drafting.interface import Draft as Draft
-    from inorder._drafting.interface import Drafter as Drafter
-    from inorder._drafting.interface import Step as Step
     from inorder._drafting.model import ModelDrafter as ModelDrafter
     from inorder._drafting.scheduler import Budget as Budget
     from inorder._drafting.streamed import StreamedCalls as StreamedCalls
-    from inorder._executor.executor import Executor as Executor
-    from inorder._executor.http import Http as Http
-    from inorder._executor.results import CommandResult as CommandResult
-    from inorder._executor.results import Output as Output
-    from inorder._executor.results import Recovery as Recovery
-    from inorder._executor.rules import Service as Service
-    from inorder._executor.shell import Shell as Shell
     from inorder._executor.ticket import Ticket as Ticket
+    from inorder._functions.http import Http as Http
     from inorder._sandbox.evidence import Limits as Limits
     from inorder_core import Call as Call
     from inorder_core import Caveat as Caveat
@@ -50,15 +50,15 @@ _EXPORTS = {
     "inorder._config": ["ConfigError"],
     "inorder._drafting.combined": ["CombinedDrafter"],
     "inorder._drafting.history": ["HistoryDrafter"],
-    "inorder._drafting.interface": ["Draft", "Drafter", "Step"],
+    "inorder._calls.interface": ["Draft", "Drafter", "Step"],
     "inorder._drafting.model": ["ModelDrafter"],
     "inorder._drafting.scheduler": ["Budget"],
     "inorder._drafting.streamed": ["StreamedCalls"],
-    "inorder._executor.executor": ["Executor"],
-    "inorder._executor.http": ["Http"],
-    "inorder._executor.results": ["CommandResult", "Output", "Recovery"],
-    "inorder._executor.rules": ["Service"],
-    "inorder._executor.shell": ["Shell"],
+    "inorder._api.executor": ["Executor"],
+    "inorder._functions.http": ["Http"],
+    "inorder._calls.results": ["CommandResult", "Output", "Recovery"],
+    "inorder._calls.rules": ["Service"],
+    "inorder._api.shell": ["Shell"],
     "inorder._executor.ticket": ["Ticket"],
     "inorder._sandbox.evidence": ["Limits"],
     "inorder_core": [

@@ -1,4 +1,4 @@
-from inorder._drafting.interface import Step
+from inorder._calls.interface import Step
 from inorder_core import Call
 
 

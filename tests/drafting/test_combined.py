@@ -3,8 +3,8 @@ import contextlib
 
 import pytest
 
+from inorder._calls.interface import Draft
 from inorder._drafting.combined import CombinedDrafter, offers
-from inorder._drafting.interface import Draft
 from tests.drafting.support import bash, ran
 
 A, B = Draft((bash("a"),), 0.5), Draft((bash("b"),), 0.9)

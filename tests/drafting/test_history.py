@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inorder._calls.interface import Step
 from inorder._drafting.commands import parse
 from inorder._drafting.history import HistoryDrafter
-from inorder._drafting.interface import Step
 from inorder_core import Call
 from tests.drafting.support import bash, edit, ran, write
 from tests.recordings import support as logs

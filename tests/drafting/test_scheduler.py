@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inorder._drafting.interface import Draft
+from inorder._calls.interface import Draft
 from inorder._drafting.scheduler import Budget, Launch, Live, Plan, Scheduler
 from inorder_core import Call
 from tests.drafting.support import bash

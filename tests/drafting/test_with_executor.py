@@ -10,8 +10,8 @@ def test_the_default_drafter_has_the_check_ready_after_each_edit(tmp_path):
     (tmp_path / "check").chmod(0o755)
     # The executor's clock jumps, so that the model seems to think for a long time.
     with inorder.Shell(tmp_path, inorder.HistoryDrafter()) as sh:
-        clock, thought = sh._executor._clock, []
-        sh._executor._clock = lambda: clock() + sum(thought)
+        clock, thought = sh._executor._engine._clock, []
+        sh._executor._engine._clock = lambda: clock() + sum(thought)
 
         def run(command):
             thought.append(10)

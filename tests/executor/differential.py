@@ -239,8 +239,8 @@ class Twins:
 
     def _reset(self, with_git):
         executor = self.shell._executor
-        self.shell._bridge.call(executor._speculation.close)
-        self.shell._bridge.call(executor._driver.reasons.clear)
+        self.shell._bridge.call(executor._engine._speculation.close)
+        self.shell._bridge.call(executor._engine._driver.reasons.clear)
         ignore = None if with_git else shutil.ignore_patterns(".git")
         for root in (self._ours, self._twin):
             for path in [*(root / "work").iterdir(), *root.iterdir()]:

@@ -126,7 +126,9 @@ def test_a_batch_gives_serial_results(sh):
 
 def test_a_command_behind_the_head_runs_while_the_head_does(workspace, log):
     def first():
-        eventually(lambda: any(e.record for e in list(sh._executor._driver.candidates.values())))
+        eventually(
+            lambda: any(e.record for e in list(sh._executor._engine._driver.candidates.values()))
+        )
 
     with Shell(workspace, tools=[first], log=log) as sh:
         head, second = sh.call_batch([Call("first"), "echo b > b"])
@@ -135,7 +137,7 @@ def test_a_command_behind_the_head_runs_while_the_head_does(workspace, log):
 
 def test_a_command_of_a_batch_is_run_again_on_the_writes_that_it_needs(workspace, log):
     def first():
-        candidates = sh._executor._driver.candidates
+        candidates = sh._executor._engine._driver.candidates
         eventually(lambda: any(e.parent and e.record for e in list(candidates.values())))
 
     (workspace / "x").write_text("old\n")

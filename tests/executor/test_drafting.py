@@ -7,7 +7,7 @@ import time
 import pytest
 
 from inorder import Budget, Call, CombinedDrafter, Draft, Effect, Shell, Tool
-from inorder._executor import drafting
+from inorder._drafting import listener as drafting
 from tests.executor.support import eventually
 from tests.executor.test_tools import GET, put, put_x
 

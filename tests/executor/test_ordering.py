@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from inorder import Call, Caveat, Effect, Executor, MemoryStore, Outcome, Tool
-from inorder._executor.results import Choice
+from inorder._calls.results import Choice
 from inorder_core import IllegalEvent
 from inorder_core._machine.state import Chooser
 from tests.executor.support import PATIENCE, asynchronous, turns, until
@@ -17,12 +17,9 @@ from tests.executor.test_tools import ADD, GET, TOOLS, put_x
 @asynchronous
 async def test_forty_blocking_reads_overlap_and_each_runs_once(log):
     meeting = threading.Barrier(40, timeout=PATIENCE)
-    async with Executor(log=log) as ex:
-        tickets = [
-            ex._submit(meeting.wait, name="read", effect=Effect.OPAQUE, blocking=True)
-            for _ in range(40)
-        ]
-        results = await asyncio.gather(*tickets)
+    read = Tool(lambda: meeting.wait(), Effect.OPAQUE, name="read")
+    async with Executor(tools=[read], log=log) as ex:
+        results = await ex.call_batch([Call("read")] * 40)
     assert sorted(r.value for r in results) == list(range(40))
     assert results[1].caveats == {Caveat.OVERLAP}
 
@@ -47,17 +44,17 @@ async def test_opaque_reads_stay_between_the_writes_around_them(log):
 
 
 @asynchronous
-async def test_a_submitted_function_keeps_its_context_and_its_objects(log):
+async def test_an_opaque_read_keeps_its_context_and_its_objects(log):
     who, lock, error = contextvars.ContextVar("who"), threading.Lock(), OSError(threading.Lock())
 
     async def fail():
         raise error
 
-    async with Executor(log=log, patience=0) as ex:
+    reads = {"a": lambda: who.get(), "b": lambda: lock, "c": fail}
+    tools = [Tool(read, Effect.OPAQUE, name=name) for name, read in reads.items()]
+    async with Executor(tools=tools, log=log, patience=0) as ex:
         who.set("me")
-        first = ex._submit(who.get, name="a", effect=Effect.OPAQUE, blocking=True)
-        second = ex._submit(lambda: lock, name="b", effect=Effect.OPAQUE, blocking=True)
-        third = ex._submit(fail, name="c", effect=Effect.OPAQUE)
+        first, second, third = (ex.issue(Call(name)) for name in reads)
         assert (await third).error is error
         assert (await second).value is lock
         assert (await first).value == "me"
@@ -181,8 +178,8 @@ async def test_a_draft_on_a_guess_survives_only_an_exact_match(log, predicted, r
 
     async with Executor(tools=[*TOOLS, slow], log=log) as ex:
         pending = ex.issue(Call("slow"))
-        (candidate,) = ex._speculate([ADD], guess=(pending, ex._token(predicted)))
-        assert (await ex._drafted(candidate)).value == 1
+        (candidate,) = ex._engine.speculate([ADD], guess=(pending, ex._engine.token(predicted)))
+        assert (await ex._engine.drafted(candidate)).value == 1
         gate.set()
         await pending
         assert (await ex.issue(ADD)).reused is reused
@@ -194,12 +191,11 @@ async def test_macro_steps_take_candidates_and_never_run_for_real(log):
     group = [Choice(put_x(1)), Choice(ADD, Chooser.MACRO), Choice(put_x(7), Chooser.MACRO)]
     async with Executor(tools=TOOLS, store=store, log=log) as ex:
         with pytest.raises(IllegalEvent, match="is off"):
-            ex._issue_group(group)
-        ex._enable(Chooser.MACRO)
-        ex.speculate(put_x(1), ADD)
-        await ex.settle()
-        assert [[link.call for link in chain] for chain in ex._chains()] == [[put_x(1), ADD]]
-        results = await asyncio.gather(*ex._issue_group(group))
+            ex._engine.issue(group)
+        ex._engine.enable(Chooser.MACRO)
+        chain = ex._engine.speculate([put_x(1), ADD])
+        assert [(await ex._engine.drafted(link)).call for link in chain] == [put_x(1), ADD]
+        results = await asyncio.gather(*ex._engine.issue(group))
     assert [r.outcome for r in results] == ["committed", "committed", "dropped"]
     assert store.read("x")[0] == 2
 

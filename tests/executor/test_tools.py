@@ -205,9 +205,8 @@ async def test_arguments_that_an_earlier_call_changes_are_seen_changed(log):
 async def test_a_result_is_shared_with_nobody(log):
     kept = [1]
     async with Executor(tools=[Tool(lambda: kept, Effect.PURE, name="f")], log=log) as ex:
-        ex.speculate(Call("f"))
-        await ex.settle()
-        ex._chains()[0][0].value.append("peeked")
+        (candidate,) = ex._engine.speculate([Call("f")])
+        (await ex._engine.drafted(candidate)).value.append("peeked")
         result = await ex.issue(Call("f"))
     assert (result.value, result.reused) == ([1], True)
     assert result.value is not kept
@@ -279,7 +278,7 @@ async def test_unclaimed_drafts_do_not_pile_up():
         for n in range(MAX_CANDIDATES + 5):
             ex.speculate(Call("same", {"n": n}))
         await ex.settle()
-        assert len(ex._driver.candidates) == MAX_CANDIDATES
+        assert len(ex._engine._driver.candidates) == MAX_CANDIDATES
         assert "made room" in (await ex.issue(Call("same", {"n": 0}))).reason
         assert (await ex.issue(Call("same", {"n": MAX_CANDIDATES}))).reused
 

@@ -52,7 +52,7 @@ def replay(env, think=lambda: None):
 def test_a_replay_gives_the_local_environments_messages(tmp_path):
     expected = replay(environment("local", tmp_path / "work"))
     ours, reused = environment(OURS, tmp_path / "work"), []
-    ours._shell._executor._observe(lambda note: reused.append(note.get("reused")))
+    ours._shell._executor._engine.observe(lambda note: reused.append(note.get("reused")))
     assert replay(ours, lambda: (time.sleep(0.4), ours._shell.settle())) == expected
     ours.cleanup()
     assert expected[-1]["extra"]["exit_status"] == "Submitted"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import inorder
 import inorder_core as core
-from inorder._executor.bridge import Bridge
-from inorder._executor.results import Choice, Output, command_call
+from inorder._api.bridge import Bridge
+from inorder._calls.results import Choice, Output, command_call
 from inorder_conformance import Adapter, Call, Declaration, Result, Tool
 from inorder_conformance._adapters import embedding
 from inorder_core._machine.state import Chooser
@@ -64,7 +64,7 @@ class Production(Adapter):
                 journal=session.state / "journal",
             )
         self._executor = executor
-        self._bridge.call(executor._enable, Chooser.MACRO, Chooser.REVIEWER)
+        self._bridge.call(executor._engine.enable, Chooser.MACRO, Chooser.REVIEWER)
         self._interrupted = bool(executor.recovered)
         self._guessed: Sequence[Call] = ()
         self._macro: Sequence[Call] = ()
@@ -93,13 +93,15 @@ class Production(Adapter):
         return self._bridge.call(self._issue, chosen)
 
     async def _issue(self, chosen: Sequence[tuple[Call, Chooser]]) -> list[Result]:
-        tickets = self._executor._issue_group([Choice(_native(call), by) for call, by in chosen])
+        tickets = self._executor._engine.issue([Choice(_native(call), by) for call, by in chosen])
         self._issued = [(call, ticket) for (call, _), ticket in zip(chosen, tickets, strict=True)]
         guessed, self._guessed = self._guessed, ()
         if guessed and tickets and tickets[0].call == _native(guessed[0]):
             text = guessed[0].guess or ""
-            token = self._executor._token(Output(text.encode()) if guessed[0].command else text)
-            self._executor._speculate(map(_native, guessed[1:]), guess=(tickets[0], token))
+            token = self._executor._engine.token(
+                Output(text.encode()) if guessed[0].command else text
+            )
+            self._executor._engine.speculate(map(_native, guessed[1:]), guess=(tickets[0], token))
         results = [(call, await ticket) for call, ticket in self._issued]
         return [_result(call, r) for call, r in results if r.outcome is not core.Outcome.DROPPED]
 

@@ -12,7 +12,7 @@ from inorder._agent.run_ahead import Branch, Predict, RunAhead
 from inorder._agent.schemas import describe, parameters_by_name
 from inorder._agent.session import Session, Turn
 from inorder._agent.transcript import Transcript
-from inorder._executor.executor import Executor
+from inorder._api.executor import Executor, engine_of
 from inorder_core import Result
 from inorder_core._machine.state import Chooser
 
@@ -45,10 +45,10 @@ class Agent:
             raise ValueError("predict serves run-ahead, which is off: set run_ahead to 1 or more")
         if run_ahead and isinstance(mode, ReviewedChunks):
             raise ValueError("in reviewed chunks the model does not follow a call: drop run_ahead")
-        self._executor, self._model = executor, checked_model("model", model)
+        self._engine, self._model = engine_of(executor), checked_model("model", model)
         self._tools = None if tools is None else [dict(tool) for tool in tools]
         offered = parameters_by_name(self._tools or ()).keys()
-        if offered and (unknown := offered - parameters_by_name(describe(executor)).keys()):
+        if offered and (unknown := offered - parameters_by_name(describe(self._engine)).keys()):
             raise ValueError(f"tools describes {min(unknown)!r}, which the executor does not have")
         self._render, self._mode = render, mode
         self._run_ahead = RunAhead(run_ahead, predict) if run_ahead else None
@@ -64,14 +64,14 @@ class Agent:
             raise TypeError("messages must be a string, or a list of chat messages as dictionaries")
         if type(max_turns) is not int or max_turns < 1:
             raise ValueError(f"max_turns must be a whole number above 0, not {max_turns!r}")
-        self._executor._enter()
-        tools = describe(self._executor) if self._tools is None else self._tools
-        session = Session(self._executor, self._model, tools, self._render, messages)
-        with session.listening():
+        self._engine.enter()
+        tools = describe(self._engine) if self._tools is None else self._tools
+        session = Session(self._engine, self._model, tools, self._render, messages)
+        with self._engine.telling(session):
             if isinstance(self._mode, ReviewedChunks):
                 await self._review(session, self._mode, max_turns)
             elif isinstance(self._mode, MacroCommit):
-                self._executor._enable(Chooser.MACRO)
+                self._engine.enable(Chooser.MACRO)
                 chain = Chain(self._mode, session)
                 try:
                     await self._converse(session, chain, max_turns)
@@ -82,7 +82,7 @@ class Agent:
         return session.transcript
 
     async def _review(self, session: Session, mode: ReviewedChunks, max_turns: int) -> None:
-        self._executor._enable(Chooser.DRAFTER, Chooser.REVIEWER)
+        self._engine.enable(Chooser.DRAFTER, Chooser.REVIEWER)
         for _ in range(max_turns):
             if session.transcript.text is None:
                 await Chunk(mode, session).play()

@@ -12,7 +12,7 @@ import attrs
 from inorder._agent.messages import Message, call_in, exchange, moves_of
 from inorder._agent.models import Endpoint, Model, ask, checked_model
 from inorder._agent.session import Session, Slot, Turn, end
-from inorder._executor.results import Drafted
+from inorder._calls.results import Drafted
 from inorder._macros import library as libraries
 from inorder._macros.moves import call_key, latest_calls, place_after
 from inorder._macros.patterns import LONGEST, Macro, covered, reach
@@ -71,7 +71,7 @@ class Chain:
     """The drafter's guess at the next calls, each drafted on the real result of the one before."""
 
     def __init__(self, mode: MacroCommit, session: Session) -> None:
-        self._mode, self._session, self._executor = mode, session, session.executor
+        self._mode, self._session, self._engine = mode, session, session.engine
         self._links: list[_Link] = []
         self._task: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
@@ -97,7 +97,7 @@ class Chain:
                 return
             link = self._links[at]
             self._changed.set()
-            drafted = await self._executor._drafted(link.candidate)
+            drafted = await self._engine.drafted(link.candidate)
             if drafted is None:
                 self._cut(at)
                 return
@@ -113,7 +113,7 @@ class Chain:
             return False
         after = self._links[-1].candidate if self._links else None
         key = call_key(call)
-        candidates = self._executor._speculate([call], after=after)
+        candidates = self._engine.speculate([call], after=after)
         self._links += [_Link(call, key, candidate) for candidate in candidates]
         return bool(candidates)
 
@@ -132,7 +132,7 @@ class Chain:
 
     def _cut(self, at: int) -> None:
         for link in reversed(self._links[at:]):
-            self._executor._discard(link.candidate)
+            self._engine.discard(link.candidate)
         del self._links[at:]
 
     async def turns(self, message: Message) -> list[Turn]:
@@ -162,7 +162,7 @@ class Chain:
         executed = [link.drafted for link in self._links if link.drafted is not None]
         steps = executed[: covered(macros, history, [s.call for s in executed])]
         for step in steps:
-            if await self._executor._drafted(step.candidate) is None:
+            if await self._engine.drafted(step.candidate) is None:
                 self._session.transcript.counts["macros_stale"] += 1
                 return []
         return steps
@@ -186,9 +186,9 @@ class Chain:
             if not (self._links and _follows(slot, self._links[0])):
                 self._cut(0)
                 return
-            self._executor._discard(self._links.pop(0).candidate)
+            self._engine.discard(self._links.pop(0).candidate)
         for at, link in enumerate(self._links):
-            if link.drafted is not None and await self._executor._drafted(link.candidate) is None:
+            if link.drafted is not None and await self._engine.drafted(link.candidate) is None:
                 self._cut(at)
                 return
 

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from inorder._executor.results import Output
+from inorder._calls.results import Output
 from inorder._macros.moves import MEMORY, Done, Move, Said
 from inorder_core import Call, Outcome, Result
 

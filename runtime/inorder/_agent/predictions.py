@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
-from inorder._drafting.memory import Recent
+from inorder._calls.memory import Recent
+from inorder._calls.results import Output
 from inorder._drafting.shapes import command_of, key_of, shape_of
-from inorder._executor.results import Output
 from inorder_core import Call
 from inorder_core._plain import NotPlain, private_copy
 

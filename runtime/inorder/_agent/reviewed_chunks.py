@@ -15,7 +15,7 @@ from inorder._agent.models import Model, Schema, ask, checked_model
 from inorder._agent.schemas import is_valid
 from inorder._agent.session import Session, Slot, Turn, as_messages
 from inorder._agent.verdicts import Verdict
-from inorder._executor.results import Drafted
+from inorder._calls.results import Drafted
 from inorder_core import Call, Effect
 from inorder_core._machine.checks import may_write
 from inorder_core._machine.state import Chooser
@@ -49,7 +49,7 @@ class Chunk:
     """One round of drafting and review. Nothing of it is in the history until the round ends."""
 
     def __init__(self, mode: ReviewedChunks, session: Session) -> None:
-        self._mode, self._session, self._executor = mode, session, session.executor
+        self._mode, self._session, self._engine = mode, session, session.engine
         self._counts = session.transcript.counts
         self._reads: list[Slot] = []
         self._held: Call | None = None
@@ -64,7 +64,7 @@ class Chunk:
             needs_turn = await self._settle()
         finally:
             for candidate in self._candidates:
-                self._executor._discard(candidate)
+                self._engine.discard(candidate)
         if needs_turn:
             await self._session.agent_turn()
 
@@ -113,7 +113,7 @@ class Chunk:
 
     async def _read(self, call: Call) -> bool:
         """Carry out a call if it only reads. The core stops it if it turns out to do more."""
-        effects = self._executor._effects(call)
+        effects = self._engine.effects(call)
         if Effect.IRREVERSIBLE in effects or (
             may_write(effects) and not await self._only_reads(call)
         ):
@@ -132,12 +132,12 @@ class Chunk:
     async def _finished(self, candidates: Sequence[int]) -> Drafted | None:
         for candidate in candidates:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._executor._patience):
-                    return await self._executor._drafted(candidate)
+                async with asyncio.timeout(self._engine.patience):
+                    return await self._engine.drafted(candidate)
         return None
 
     def _speculate(self, call: Call) -> tuple[int, ...]:
-        candidates = self._executor._speculate([call])
+        candidates = self._engine.speculate([call])
         self._candidates += candidates
         return candidates
 
@@ -209,7 +209,7 @@ class Chunk:
         for at, slot in enumerate(reads):
             read = call_in(slot.tool_call)
             # The drafter may not run such a call for real, so it needs a current candidate.
-            needs_candidate = may_write(self._executor._effects(read))
+            needs_candidate = may_write(self._engine.effects(read))
             if needs_candidate and not await self._finished(self._rereads.get(at, ())):
                 await self._finished(self._speculate(read))
         checks = [

@@ -13,8 +13,8 @@ from inorder._agent.messages import Message, call_in
 from inorder._agent.models import Usage, ask
 from inorder._agent.predictions import Prediction, Predictor, rank
 from inorder._agent.session import Session, Slot, as_messages, end
+from inorder._calls.results import Output
 from inorder._drafting.shapes import command_of, key_of
-from inorder._executor.results import Output
 from inorder_core import Call, Outcome, Result
 
 _log = logging.getLogger("inorder")
@@ -55,7 +55,7 @@ class Branch:
         if ticket is not None and unbroken and not self._session.objection(call):
             after = self._candidates[-1] if self._candidates else None
             guess = ticket, self._token
-            self._candidates += self._session.executor._speculate([call], guess, after)
+            self._candidates += self._session.engine.speculate([call], guess, after)
 
     @property
     def holds(self) -> bool:
@@ -81,7 +81,7 @@ class Branch:
 
     async def squash(self) -> None:
         for candidate in self._candidates:
-            self._session.executor._discard(candidate)
+            self._session.engine.discard(candidate)
         await end(self._task)
         self._session.transcript.usage["run_ahead"]._add(self._usage)
 
@@ -138,7 +138,7 @@ class RunAhead:
                 session.transcript.counts["branches"] += 1
 
     async def _predictions(self, session: Session, call: Call) -> list[Prediction]:
-        token = session.executor._token
+        token = session.engine.token
         predictions = list(self._predictor.predict(call, token(Output())))
         for value in _drafted_observations(session, call):
             predictions.append(Prediction(value, token(value), _DRAFTERS_PROBABILITY))
@@ -154,8 +154,7 @@ class RunAhead:
 
 def _drafted_observations(session: Session, call: Call) -> Iterator[Any]:
     """What the executor's drafter expected of this call, if it predicts observations."""
-    drafting = session.executor._drafting
-    for draft in drafting._drafts if drafting is not None else ():
+    for draft in session.engine.drafts():
         for drafted, text in zip(draft.calls, draft.guesses, strict=False):
             if isinstance(text, str) and key_of(drafted) == key_of(call):
                 yield text if command_of(call) is None else Output(text.encode(errors="replace"))

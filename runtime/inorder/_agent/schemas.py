@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from inorder._agent.models import Schema
-from inorder._drafting.interface import COMMAND_TOOL
-from inorder._executor.executor import Executor
+from inorder._api.engine import Engine
+from inorder._calls.interface import COMMAND_TOOL
 from inorder_core import Call, Tool
 
 _TYPES: dict[object, str] = {
@@ -22,10 +22,10 @@ _TYPES: dict[object, str] = {
 }
 
 
-def describe(executor: Executor) -> list[Schema]:
+def describe(engine: Engine) -> list[Schema]:
     """The executor's tools, from their signatures and docstrings."""
-    schemas = [_describe(tool) for tool in executor._tools()]
-    if executor._has_commands:
+    schemas = [_describe(tool) for tool in engine.tools()]
+    if engine.has_commands:
         about = "Run a command with bash in the workspace."
         schemas.append(_schema(COMMAND_TOOL, about, {"command": {"type": "string"}}, ["command"]))
     return schemas

@@ -1,8 +1,7 @@
 """One run of the loop: the only place where calls are issued and the history grows."""
 
 import asyncio
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 
@@ -10,10 +9,10 @@ from inorder._agent.messages import INTERRUPTED, Message, answering, asking, cal
 from inorder._agent.models import Model, Schema, ask
 from inorder._agent.schemas import parameters_by_name
 from inorder._agent.transcript import Transcript
+from inorder._api.engine import Engine
+from inorder._calls.results import Choice
 from inorder._executor.driver import Listener
-from inorder._executor.executor import Executor
-from inorder._executor.results import Choice
-from inorder._executor.ticket import Ticket
+from inorder._executor.ticket import Ticket, results_of
 from inorder._executor.work import Early
 from inorder_core import Call, Outcome, Result
 from inorder_core._machine.state import Chooser
@@ -68,27 +67,19 @@ def as_messages(slots: Sequence[Slot]) -> list[Message]:
 class Session(Listener):
     def __init__(
         self,
-        executor: Executor,
+        engine: Engine,
         model: Model,
         tools: Sequence[Schema],
         render: Callable[[Result], str],
         messages: list[Message],
     ) -> None:
-        self.executor, self.model, self.tools, self.render = executor, model, tools, render
+        self.engine, self.model, self.tools, self.render = engine, model, tools, render
         self.parameters = parameters_by_name(tools)
         self.messages = messages
         self.transcript = Transcript(messages)
         self._unissued: list[Slot] = []
         self._open: dict[int, Slot] = {}
         self._render_error: Exception | None = None
-
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        self.executor._driver.listeners.append(self)
-        try:
-            yield
-        finally:
-            self.executor._driver.listeners.remove(self)
 
     def issued(self, ticket: Ticket) -> None:
         if self._unissued:
@@ -116,7 +107,7 @@ class Session(Listener):
         if call.tool not in self.parameters:
             return f"no tool is named {call.tool!r}. The tools are: {', '.join(self.parameters)}"
         try:
-            self.executor._effects(call)
+            self.engine.effects(call)
         except (TypeError, ValueError, LookupError) as error:
             return str(error)
         return None
@@ -135,7 +126,7 @@ class Session(Listener):
 
     def stream(self, call: Call) -> None:
         if call.tool in self.parameters:
-            self.executor._stream(call)
+            self.engine.stream(call)
 
     async def ask_agent(self, on_call: Callable[[Call], None] | None = None) -> Message:
         usage = self.transcript.usage["agent"]
@@ -158,23 +149,14 @@ class Session(Listener):
                 else:
                     choices.append(Choice(call, slot.turn.chooser, slot.turn.expects))
                     self._unissued.append(slot)
-            self.executor._issue_group(choices)
+            self.engine.issue(choices)
         finally:
             self._unissued.clear()
         return slots
 
     async def wait(self, slots: Sequence[Slot]) -> None:
         """Wait for the answers. If that is cancelled, so are the calls."""
-        tickets = [slot.ticket for slot in slots if slot.ticket is not None]
-        try:
-            for ticket in tickets:
-                await asyncio.shield(ticket._answer)
-        except asyncio.CancelledError:
-            for ticket in reversed(tickets):
-                ticket.cancel()
-            for ticket in tickets:
-                await ticket._stopped()
-            raise
+        await results_of([slot.ticket for slot in slots if slot.ticket is not None])
         if self._render_error is not None:
             raise self._render_error
 

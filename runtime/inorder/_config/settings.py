@@ -10,17 +10,16 @@ from typing import Any, Self
 
 import attrs
 
+from inorder._calls.rules import DEFAULT_SECONDS, Service
 from inorder._config.document import Document, Key
 from inorder._drafting.scheduler import Budget
-from inorder._executor.http import Http
-from inorder._executor.rules import Service
+from inorder._functions.http import Http
 from inorder._sandbox.evidence import Limits
 
 VERSION = 1
 MAX_STRINGS = 1000
 MAX_STRING_LENGTH = 500
 
-_DEFAULT_SECONDS = {"clock_lease": 120, "patience": 30}
 _WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")
 _GROUPS: dict[str, Any] = {"budget": Budget, "limits": Limits}
 
@@ -57,7 +56,7 @@ def widening(settings: Settings) -> dict[str, str]:
     wider = {}
     for name, value in settings.values.items():
         group, _, field = name.partition(".")
-        default = getattr(_GROUPS[group](), field) if field else _DEFAULT_SECONDS.get(name)
+        default = getattr(_GROUPS[group](), field) if field else DEFAULT_SECONDS.get(name)
         if default is not None and value > default:
             wider[name] = f"{value}, above the default of {default}"
         elif name == "http" and value:
@@ -91,7 +90,7 @@ class _Reader:
             "fsync": self._flag,
             "http": self._sites,
             "services": self._services,
-            **dict.fromkeys(_DEFAULT_SECONDS, self._number),
+            **dict.fromkeys(DEFAULT_SECONDS, self._number),
             **dict.fromkeys(_GROUPS, self._group),
         }
         values = self._table((), table, fields)

@@ -13,10 +13,10 @@ import attrs
 from rich.console import Console
 from rich.text import Text
 
+from inorder._api.shell import Shell
+from inorder._calls.results import CommandResult
 from inorder._demo.story import FILES, TESTS, TURNS
 from inorder._drafting.history import HistoryDrafter
-from inorder._executor.results import CommandResult
-from inorder._executor.shell import Shell
 
 _STALE = "dependency check"
 

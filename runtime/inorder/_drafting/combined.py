@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 
 import attrs
 
-from inorder._drafting.interface import Draft, Drafter, Step
+from inorder._calls.interface import Draft, Drafter, Step
 from inorder._drafting.scheduler import MAX_DRAFTS
 from inorder._drafting.shapes import key_of
 from inorder_core import Call

@@ -5,7 +5,7 @@ from collections import deque
 
 import attrs
 
-from inorder._drafting.memory import Average, Recent
+from inorder._calls.memory import Average, Recent
 from inorder._drafting.shapes import command_of, key_of, shape_of
 from inorder_core import Call
 

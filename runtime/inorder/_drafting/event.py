@@ -5,10 +5,10 @@ import re
 
 import attrs
 
+from inorder._calls.edits import edited_by, files_given
+from inorder._calls.interface import Step
 from inorder._drafting.commands import Command, parse
-from inorder._drafting.interface import Step
 from inorder._drafting.shapes import command_of, key_of, shape_of
-from inorder_core import Call
 
 _OUTPUT_LOOKED_AT = 4096
 _MAX_FILES = 16
@@ -16,9 +16,7 @@ _SOURCE = re.compile(
     r"\.(py|pyi|pyx|[cm]?[jt]sx?|[ch](pp|c)?|rs|go|java|kt|rb|php|pl|lua|sh|cs|swift|sql|toml)$"
 )
 _PROSE = (".md", ".rst", ".adoc")
-_EDITING_TOOL = re.compile(r"write|edit|creat|insert|replace|patch", re.IGNORECASE)
 _AMENDING_TOOL = re.compile(r"edit|insert|replace|patch|append", re.IGNORECASE)
-_PATH_ARGUMENTS = ("file_path", "path", "notebook_path", "filename", "file", "target_file")
 
 
 @attrs.frozen
@@ -77,17 +75,6 @@ def read_step(step: Step) -> Event:
         edits,
         written=paths,
         whole=tuple(path for path in paths if path not in amended),
-        named=_files_given(step.call),
+        named=files_given(step.call),
         output=output if len(output) <= 2 * half else f"{output[:half]}\n{output[-half:]}",
     )
-
-
-def edited_by(call: Call) -> tuple[str, ...]:
-    """The files that a call edits, to judge by its tool's name and its arguments."""
-    viewing = call.args.get("command") == "view"
-    return _files_given(call) if _EDITING_TOOL.search(call.tool) and not viewing else ()
-
-
-def _files_given(call: Call) -> tuple[str, ...]:
-    values = (call.args.get(name) for name in _PATH_ARGUMENTS)
-    return tuple(value for value in values if isinstance(value, str) and 0 < len(value) < 256)

@@ -5,9 +5,9 @@ import re
 
 import attrs
 
+from inorder._calls.memory import Recent
 from inorder._drafting.commands import Command, looks_like_file
 from inorder._drafting.event import Event
-from inorder._drafting.memory import Recent
 
 _TEST_AFFIX = re.compile(r"^(tests?|spec)[_-]|[._-](tests?|spec)$|(?<=[a-z])Tests?$")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|testing|specs?|__tests__)/")

@@ -12,8 +12,8 @@ from typing import Any
 
 import attrs
 
+from inorder._calls.memory import Recent
 from inorder._drafting.event import Event
-from inorder._drafting.memory import Recent
 from inorder._drafting.odds import Guess
 from inorder._drafting.shapes import command_of, key_of, with_command
 from inorder_core import Call

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import attrs
 
+from inorder._calls.interface import Draft, Step
 from inorder._drafting.event import read_step
 from inorder._drafting.files import Files
 from inorder._drafting.flows import Flows
-from inorder._drafting.interface import Draft, Step
 from inorder._drafting.odds import Guess, Odds
 from inorder._drafting.repeats import Repeats
 from inorder._drafting.runners import Runners

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from inorder._calls.interface import COMMAND_TOOL, Draft, Step
 from inorder._drafting.event import read_step
-from inorder._drafting.interface import COMMAND_TOOL, Draft, Step
 from inorder._drafting.odds import Guess, Odds
 from inorder._drafting.shapes import key_of
 from inorder_core import Call

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import attrs
 
-from inorder._drafting.memory import Average, Recent
+from inorder._calls.memory import Average, Recent
 from inorder_core import Call
 
 _PRIOR_WEIGHT = 4.0

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from inorder._drafting.memory import Average
+from inorder._calls.memory import Average
 
 _UNKNOWN_SECONDS = 1.0
 _LONGEST_SECONDS = 60.0

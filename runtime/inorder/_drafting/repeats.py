@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import attrs
 
+from inorder._calls.memory import Recent
 from inorder._drafting.event import Event
 from inorder._drafting.files import Files, stem_of, subject_of
-from inorder._drafting.memory import Recent
 from inorder._drafting.odds import Guess
 from inorder._drafting.shapes import key_of, with_command
 from inorder_core import Call

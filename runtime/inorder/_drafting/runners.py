@@ -10,11 +10,11 @@ from typing import Literal
 
 import attrs
 
+from inorder._calls.interface import COMMAND_TOOL
+from inorder._calls.memory import Recent
 from inorder._drafting.commands import Word, looks_like_file, parse
 from inorder._drafting.event import Event
 from inorder._drafting.files import Files, extension_of, is_test, stem_of
-from inorder._drafting.interface import COMMAND_TOOL
-from inorder._drafting.memory import Recent
 from inorder._drafting.odds import Guess
 from inorder._drafting.shapes import command_of, key_of, with_command
 from inorder_core import Call

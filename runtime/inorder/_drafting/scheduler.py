@@ -10,9 +10,9 @@ from typing import Any
 
 import attrs
 
+from inorder._calls.interface import Draft
+from inorder._calls.memory import Recent
 from inorder._drafting.costs import Cost, Costs
-from inorder._drafting.interface import Draft
-from inorder._drafting.memory import Recent
 from inorder._drafting.pace import Pace
 from inorder._drafting.shapes import command_of, key_of
 from inorder_core import Call

@@ -2,8 +2,8 @@
 
 import hashlib
 
+from inorder._calls.interface import COMMAND_TOOL
 from inorder._drafting.commands import parse
-from inorder._drafting.interface import COMMAND_TOOL
 from inorder_core import Call
 
 _LONGEST_KEY = 200

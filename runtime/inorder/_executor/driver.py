@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import assert_never
 
-from inorder._drafting.memory import Recent
+from inorder._calls.memory import Recent
 from inorder._executor.patience import Patience
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Ending, Work

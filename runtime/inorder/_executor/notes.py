@@ -29,7 +29,7 @@ def _telemetry() -> list[Observer]:
     if "opentelemetry.trace" not in sys.modules:
         return []
     try:
-        observer = importlib.import_module("inorder._telemetry").observer()
+        observer = importlib.import_module("inorder._executor.spans").observer()
     except ImportError:
         return []
     return [] if observer is None else [observer]

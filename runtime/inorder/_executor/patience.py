@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from inorder._drafting.memory import Recent
+from inorder._calls.memory import Recent
 from inorder._executor.work import Early
 from inorder_core._machine import events as ev
 from inorder_core._machine.state import Phase

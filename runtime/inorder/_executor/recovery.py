@@ -1,35 +1,18 @@
 """Finishing or reporting what a dead executor left in a journal, as the core directs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from inorder._executor.results import Recovery
+from inorder._calls.results import Recovery
 from inorder_core._controller import Controller
 from inorder_core._journal import StoreJournal, install
 from inorder_core._machine import commands as cmd
 from inorder_core._machine import events as ev
 from inorder_core._world import World
 
-if TYPE_CHECKING:
-    from inorder._sandbox import Sandbox
-
 Redo = Callable[[Sequence[str]], Sequence[str]]
 """Makes the given writes, and returns those that it could not."""
 
 _REDONE = "redone"  # No candidate outlives a crash, so nothing is bound to this version.
-
-
-def recover_workspace(controller: Controller, box: "Sandbox") -> Iterator[Recovery]:
-    for orphan in box.orphans():
-        for description in orphan.unknown:
-            yield _recover(controller, description, None, lambda writes: ())
-        if orphan.promoting:
-            targets = tuple(ev.Target(w.resource, w.before, w.now) for w in orphan.writes)
-            yield _recover(
-                controller, "the promotion of a command's writes", targets, orphan.finish
-            )
-        else:
-            orphan.finish(redo=())
 
 
 def recover_store(
@@ -44,11 +27,11 @@ def recover_store(
         return [name for name in resources if install(world.store, name, writes[name]) is None]
 
     targets = None if intent.writes is None else intent.outstanding(world.store)
-    yield _recover(controller, f"a call to {intent.call.tool}", targets, redo)
+    yield recover(controller, f"a call to {intent.call.tool}", targets, redo)
     journal.clear()
 
 
-def _recover(
+def recover(
     controller: Controller, description: str, targets: tuple[ev.Target, ...] | None, redo: Redo
 ) -> Recovery:
     call = controller.state.last_call + 1

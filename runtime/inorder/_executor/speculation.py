@@ -4,8 +4,8 @@ import asyncio
 import os
 from collections.abc import Iterable
 
+from inorder._calls.results import Drafted
 from inorder._executor.driver import Driver, Listener
-from inorder._executor.results import Drafted
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Work
 from inorder_core import Effect, Result
@@ -132,16 +132,6 @@ class Speculation(Listener):
                 return self._describe(c)
             await self._change()
         return None
-
-    def chains(self) -> list[tuple[Drafted, ...]]:
-        usable: dict[int, tuple[Drafted, ...]] = {NONE: ()}
-        inner = {NONE}
-        for c in self._driver.state.candidates:
-            parent = max(c.basis, default=NONE)
-            if c.call == NONE and parent in usable and (link := self._describe(c)):
-                usable[c.id] = (*usable[parent], link)
-                inner.add(parent)
-        return [chain for leaf, chain in usable.items() if leaf not in inner]
 
     def _describe(self, c: Candidate) -> Drafted | None:
         early = self._driver.candidates[c.id]

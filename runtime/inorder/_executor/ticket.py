@@ -1,7 +1,7 @@
 """An issued call."""
 
 import asyncio
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from inorder._executor.work import Ending, RealRun, Work
@@ -49,13 +49,20 @@ class Ticket:
         return self._wait().__await__()
 
     async def _wait(self) -> Result:
-        try:
-            return await asyncio.shield(self._answer)
-        except asyncio.CancelledError:
-            self.cancel()
-            await self._stopped()
-            raise
+        return (await results_of([self]))[0]
 
     async def _stopped(self) -> None:
         if self._run is not None and self._run.interruptible and not self.done():
             await asyncio.wait([self._answer])
+
+
+async def results_of(tickets: Sequence[Ticket]) -> list[Result]:
+    """Wait for the answers. If that is cancelled, so are the calls, the last first."""
+    try:
+        return [await asyncio.shield(ticket._answer) for ticket in tickets]
+    except asyncio.CancelledError:
+        for ticket in reversed(tickets):
+            ticket.cancel()
+        for ticket in tickets:
+            await ticket._stopped()
+        raise

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from inorder._calls.interface import COMMAND_TOOL, Draft, Step
 from inorder._drafting.history import HistoryDrafter
-from inorder._drafting.interface import COMMAND_TOOL, Draft, Step
 from inorder_core import Call
 
 _MOST_COMMANDS = 4096

@@ -10,8 +10,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
-from inorder._executor.executor import Executor
-from inorder._executor.results import CommandResult
+from inorder._api.executor import Executor
+from inorder._calls.results import CommandResult
 from inorder._mcp.files import MAX_OUTPUT, Files, Refused
 from inorder._mcp.permitted import PermittedDrafter
 from inorder_core import Call, Effect, Tool

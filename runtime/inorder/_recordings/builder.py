@@ -4,8 +4,8 @@ import json
 from collections import deque
 from typing import Any
 
-from inorder._drafting.event import edited_by
-from inorder._drafting.interface import COMMAND_TOOL
+from inorder._calls.edits import edited_by
+from inorder._calls.interface import COMMAND_TOOL
 from inorder._recordings.model import Action, Role, Turn
 from inorder_core import Call
 

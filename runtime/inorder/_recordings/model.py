@@ -5,7 +5,7 @@ from typing import Literal
 
 import attrs
 
-from inorder._drafting.interface import Step
+from inorder._calls.interface import Step
 from inorder_core import Call
 
 Role = Literal["agent", "user"]

@@ -8,8 +8,8 @@ from typing import Any
 
 from minisweagent.environments.local import LocalEnvironment, LocalEnvironmentConfig
 
+from inorder._api.shell import Shell
 from inorder._drafting.history import HistoryDrafter
-from inorder._executor.shell import Shell
 
 __all__ = ["Environment"]
 
@@ -30,7 +30,7 @@ class Environment(LocalEnvironment):
         super().__init__(config_class=_Config, **settings)
         drafter = HistoryDrafter(self.config.recordings)
         self._shell = Shell(self.config.cwd or os.getcwd(), drafter, log=self.config.log)
-        self._shell._executor._wrap_commands(functools.partial(_as_local, self.config))
+        self._shell._executor._engine.wrap_commands(functools.partial(_as_local, self.config))
 
     def execute(
         self, action: dict[str, Any], cwd: str = "", *, timeout: int | None = None

@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
+from inorder._calls.rules import DEFAULT_SECONDS, Service, patterns
 from inorder._drafting.scheduler import Budget
-from inorder._executor.http import Http
-from inorder._executor.rules import Service, patterns
+from inorder._functions.http import Http
 from inorder._sandbox.evidence import Limits
 
 
@@ -16,8 +16,8 @@ class _Default(float):
     """A number that the caller did not give, and that the configuration may replace."""
 
 
-LEASE: float = _Default(120)
-PATIENCE: float = _Default(30)
+LEASE: float = _Default(DEFAULT_SECONDS["clock_lease"])
+PATIENCE: float = _Default(DEFAULT_SECONDS["patience"])
 
 
 def _seconds(_: object, field: "attrs.Attribute[Any]", value: object) -> None:

@@ -7,8 +7,8 @@ import os
 import time
 from collections.abc import Callable
 
-from inorder._executor.processes import Processes, Setting
-from inorder._executor.rules import Rules
+from inorder._calls.rules import Rules
+from inorder._commands.processes import Processes, Setting
 from inorder._sandbox import Limits, Sandbox
 from inorder_core._world import World
 

@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 
-from inorder._executor import reasons
+from inorder._calls.results import SALT, Output, output_token
+from inorder._commands import reasons
+from inorder._commands.processes import Process, Setting
+from inorder._commands.workspace import Workspace
 from inorder._executor.invocation import post
-from inorder._executor.processes import Process, Setting
-from inorder._executor.results import SALT, Output, output_token
 from inorder._executor.work import Early, Ending, RealRun, Reporter, Work
-from inorder._executor.workspace import Workspace
 from inorder._sandbox import Run, Sandbox, evidence
 from inorder_core import Call, Caveat, Effect
 from inorder_core._machine.commands import Cause, Squash

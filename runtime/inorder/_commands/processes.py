@@ -13,8 +13,8 @@ from collections.abc import Callable, Mapping
 
 from attrs import frozen
 
-from inorder._executor import keeper
-from inorder._executor.results import Output
+from inorder._calls.results import Output
+from inorder._commands import keeper
 
 _RLIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
 _KILLED = -9

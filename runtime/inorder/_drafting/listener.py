@@ -12,11 +12,11 @@ import types
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
+from inorder._calls.interface import Draft, Drafter, Step
+from inorder._calls.results import Output
 from inorder._drafting.combined import CombinedDrafter, offers
-from inorder._drafting.interface import Draft, Drafter, Step
 from inorder._drafting.scheduler import Budget, Launch, Live, Scheduler
 from inorder._executor.driver import Driver, Listener
-from inorder._executor.results import Output
 from inorder._executor.speculation import Speculation, cores
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Work
@@ -114,7 +114,7 @@ class Drafting(Listener):
         self._driver, self._speculation, self._prepare = driver, speculation, prepare
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        self._drafts: Sequence[Draft] = ()
+        self.drafts: Sequence[Draft] = ()
         self._steps: list[Step] = []
         self._listening: asyncio.Task[None] | None = None
         self._next_round: asyncio.TimerHandle | None = None
@@ -153,7 +153,7 @@ class Drafting(Listener):
             self._scheduler.ran(ticket.call, ticket._ending.seconds, now)
         wrote = reused.record.writes if reused is not None and reused.record else ()
         self._steps.append(_step(result, ticket._ending.seconds, wrote))
-        self._drafts, self._unchecked = (), True
+        self.drafts, self._unchecked = (), True
         if self._listening is not None:
             self._listening.cancel()
         if self._next_round is None:
@@ -190,7 +190,7 @@ class Drafting(Listener):
     async def _listen(self) -> None:
         self._plan_soon(_SLOW_SECONDS)  # Stale candidates go even if the drafter never replies.
         async with contextlib.aclosing(offers(self._drafter)) as instalments:
-            async for self._drafts in instalments:
+            async for self.drafts in instalments:
                 self._plan()
 
     def _plan_soon(self, seconds: float = _HANDOVER_SECONDS) -> None:
@@ -202,7 +202,7 @@ class Drafting(Listener):
             self._next_plan.cancel()
             self._next_plan = None
         driver = self._driver
-        if self._closed or self._brief or not (self._drafts or driver.candidates):
+        if self._closed or self._brief or not (self.drafts or driver.candidates):
             return
         state, stale = driver.state, self._stale()
         live = [
@@ -221,7 +221,7 @@ class Drafting(Listener):
         ]
         running = state.head.phase is Phase.RUNNING
         real = [driver.tickets[state.buffer[0].id].call] if running else []
-        plan = self._scheduler.plan(self._drafts, live, self._now(), real)
+        plan = self._scheduler.plan(self.drafts, live, self._now(), real)
         with driver.together():
             for id in plan.drop:
                 assert isinstance(id, int)

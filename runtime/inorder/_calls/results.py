@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from attrs import field, frozen
 
-from inorder._drafting.interface import COMMAND_TOOL
+from inorder._calls.interface import COMMAND_TOOL
 from inorder_core import Call, Caveat, Effect, Outcome, Result
 from inorder_core._machine.state import Chooser
 

@@ -53,44 +53,6 @@ def _uncompared(value: Any, error: BaseException | None) -> Ending:
     return Ending(value, error, unique_token())
 
 
-class ClosureWork(Work):
-    """A function that was made for one call. Nothing about it is compared or copied."""
-
-    def __init__(
-        self,
-        function: Callable[[], Any],
-        name: str,
-        effect: Effect,
-        blocking: bool,
-        around: Surroundings,
-    ) -> None:
-        if effect not in (Effect.OPAQUE, Effect.IRREVERSIBLE):
-            raise ValueError(
-                f"{name!r} is unrecorded, so it is opaque or irreversible, not {effect}"
-            )
-        super().__init__(Call(name), Action(unique_token(), frozenset({effect})), name)
-        self._function, self._blocking, self._around = function, blocking, around
-
-    def journal(self) -> Clear:
-        return self._around.record(Intent(self.call))
-
-    def run(self, intend: Callable[[], bool], done: Callable[[Ending], None]) -> RealRun:
-        return Invocation(
-            self._function,
-            blocking=self._blocking,
-            context=self.context,
-            conclude=_uncompared,
-            done=done,
-            owner=self._around,
-        )
-
-    def barrier(self) -> str | None:
-        return _irreversible(self.action)
-
-    def early(self) -> Early:
-        return OpaqueEarly(self)
-
-
 def _irreversible(action: Action) -> str | None:
     if Effect.IRREVERSIBLE in action.effects:
         return "effect check: it is irreversible, as is every tool that declares nothing else"

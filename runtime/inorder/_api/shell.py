@@ -6,11 +6,11 @@ import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from inorder._drafting.interface import Drafter
-from inorder._executor.bridge import Bridge
-from inorder._executor.executor import Executor
-from inorder._executor.options import LEASE
-from inorder._executor.results import CommandResult, Recovery
+from inorder._api.bridge import Bridge
+from inorder._api.executor import Executor
+from inorder._api.options import LEASE
+from inorder._calls.interface import Drafter
+from inorder._calls.results import CommandResult, Recovery
 from inorder_core import Call, Result
 from inorder_core._paths import StrPath
 

@@ -12,6 +12,8 @@ from inorder_core import Effect, Outside, Store, Tool
 from inorder_core._plain import fingerprint
 from inorder_core._world import World
 
+DEFAULT_SECONDS = {"clock_lease": 120, "patience": 30}
+
 _SEPARATORS = re.compile(r"[;&|()`\n]")
 _NOTHING: frozenset[str] = frozenset()
 

@@ -1,0 +1,1 @@
+"""Shell commands as calls: real runs through the keeper, and early runs in the sandbox."""

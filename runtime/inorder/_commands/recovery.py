@@ -1,0 +1,20 @@
+"""Finishing or reporting the commands that a dead executor left under way."""
+
+from collections.abc import Iterator
+
+from inorder._calls.results import Recovery
+from inorder._executor.recovery import recover
+from inorder._sandbox import Sandbox
+from inorder_core._controller import Controller
+from inorder_core._machine import events as ev
+
+
+def recover_workspace(controller: Controller, box: Sandbox) -> Iterator[Recovery]:
+    for orphan in box.orphans():
+        for description in orphan.unknown:
+            yield recover(controller, description, None, lambda writes: ())
+        if orphan.promoting:
+            targets = tuple(ev.Target(w.resource, w.before, w.now) for w in orphan.writes)
+            yield recover(controller, "the promotion of a command's writes", targets, orphan.finish)
+        else:
+            orphan.finish(redo=())
