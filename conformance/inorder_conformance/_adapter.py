@@ -87,7 +87,7 @@ class Session:
             name: Tool(name, effect, 1, self.direct, mark or self.direct.mark)
             for name, effect in EFFECTS.items()
         }
-        self._decisions: dict[str, bool] = {}
+        self._decisions: dict[str, tuple[bool, int]] = {}
         self._decided = threading.Condition()
 
     @functools.cached_property
@@ -97,15 +97,26 @@ class Session:
 
     def approved(self, call: Call) -> bool:
         """Wait for the user's decision on a call that needs approval."""
+        return self._decision(call)[0]
+
+    def resumes(self, call: Call) -> int:
+        """Wait for the decision on a call, and say how many times it arrived at once.
+
+        It is more than 1 only for a runtime that declares `resumes`. Start that many resumes of
+        the paused run side by side, as two workers would after a double click.
+        """
+        return self._decision(call)[1]
+
+    def _decision(self, call: Call) -> tuple[bool, int]:
         if not call.approval:
-            return True
+            return True, 1
         with self._decided:
             self._decided.wait_for(lambda: call.id in self._decisions)
             return self._decisions[call.id]
 
-    def _decide(self, call: str, allow: bool) -> None:
+    def _decide(self, call: str, allow: bool, copies: int = 1) -> None:
         with self._decided:
-            self._decisions[call] = allow
+            self._decisions[call] = allow, copies
             self._decided.notify_all()
 
 
@@ -131,6 +142,23 @@ class Adapter(abc.ABC):
 
     def cancel(self) -> None:  # noqa: B027
         """Cancel the turn in progress, if any. Called from another thread."""
+
+    def fork(self, turns: int, paused: bool) -> None:
+        """Go on from the checkpoint after the first `turns` turns, on a branch of its own.
+
+        If `paused`, go on from where the turn after those waited for approval. The next turn then
+        repeats its one call, with the same id, and the user decides anew.
+        """
+        raise NotImplementedError("an adapter that declares 'forks' must define fork()")
+
+    def configure(self, umask: int, open_files: int, env: Mapping[str, str]) -> None:
+        """Change what later commands inherit. By default they inherit it from this process."""
+        import resource
+
+        os.umask(umask)
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, most))
+        os.environ.update(env)
 
     def revise(self, tool: Tool) -> None:  # noqa: B027
         """Replace a function tool with its next revision."""

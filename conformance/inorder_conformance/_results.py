@@ -71,6 +71,7 @@ class Finding:
     note: str = ""  # the disclaimer, the missing capability, or why nothing was tested
     counts: Counts = Counts()
     counterexample: Counterexample | None = None
+    advice: str = ""  # what to do, if it is inconclusive
 
 
 @attrs.frozen

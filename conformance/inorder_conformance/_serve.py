@@ -28,7 +28,8 @@ class Dispatcher:
         if message["type"] == "cancel":
             self._adapter.cancel()
         else:
-            self._adapter.session._decide(message["call"], message["allow"])
+            copies = message.get("copies", 1)
+            self._adapter.session._decide(message["call"], message["allow"], copies)
 
     def reply(self, message: Mapping[str, Any]) -> Message:
         try:
@@ -61,6 +62,11 @@ class Dispatcher:
                 return _results(adapter.turn([decode_call(call) for call in message["calls"]]))
             case "review":
                 return _results(adapter.review(message["accept"]))
+            case "fork":
+                adapter.session._decisions.clear()
+                adapter.fork(message["turns"], message["paused"])
+            case "configure":
+                adapter.configure(message["umask"], message["open_files"], message["env"])
             case "revise":
                 tools, name = adapter.session.tools, message["tool"]
                 tools[name] = dataclasses.replace(tools[name], revision=message["revision"])
