@@ -25,13 +25,13 @@ class Controller:
 
     def __init__(self, log: StrPath | None = None, modes: frozenset[Chooser] = frozenset()) -> None:
         self.state = State(modes)
-        self.log = None if log is None else LogWriter(log, modes)
+        self._log = None if log is None else LogWriter(log, modes)
 
     def send(self, event: ev.Event) -> tuple[cmd.Command, ...]:
         """The commands to carry out, in order. An `IllegalEvent` changes nothing."""
         self.state, commands = step(self.state, event)
-        if self.log is not None:
-            self.log.step(event, commands)
+        if self._log is not None:
+            self._log.step(event, commands)
         return commands
 
     def allows(self, event: ev.Event) -> bool:
@@ -70,18 +70,23 @@ class Controller:
         if self.unanswered or self.candidates:
             raise RuntimeError("the modes can change only while no call or candidate is live")
         self.state = attrs.evolve(self.state, modes=modes)
-        if self.log is not None:
-            self.log.start_run(modes)
+        if self._log is not None:
+            self._log.start_run(modes)
 
     def note(self, kind: str, /, **fields: Any) -> None:
         """Add a line of JSON to the log, if there is one. It is no part of the protocol."""
-        if self.log is not None:
-            self.log.note(kind, **fields)
+        if self._log is not None:
+            self._log.note(kind, **fields)
 
     def close(self) -> None:
         """Close the log."""
-        if self.log is not None:
-            self.log.close()
+        if self._log is not None:
+            self._log.close()
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether it was given a log."""
+        return self._log is not None
 
     @property
     def modes(self) -> frozenset[Chooser]:

@@ -23,7 +23,7 @@ async def play(truth, predictions, *, width=2, fail_first=False, **options):
         await until(lambda: len(asked) >= min(width, len(predictions)))
         await executor.settle()
         assert (shop.refunds, shop.store.read("order/A2")[0]) == ([], "open")
-        assert all(c.guess for c in executor._engine._driver.state.candidates)
+        assert all(c.guess for c in executor._engine._driver.controller.candidates)
         return truth
 
     async def model(messages, tools):

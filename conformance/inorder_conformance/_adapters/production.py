@@ -15,7 +15,7 @@ from inorder._api.bridge import Bridge
 from inorder._calls.results import Choice, Output, command_call
 from inorder_conformance import Adapter, Call, Declaration, Result, Tool
 from inorder_conformance._adapters import embedding
-from inorder_core._machine.state import Chooser
+from inorder_core.driver import Chooser
 
 _CAPABILITIES = (
     *("functions", "commands", "drafts", "chains", "batches", "guesses", "timeouts", "revisions"),

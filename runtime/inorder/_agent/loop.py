@@ -14,7 +14,7 @@ from inorder._agent.session import Session, Turn
 from inorder._agent.transcript import Transcript
 from inorder._api.executor import Executor, engine_of
 from inorder_core import Result
-from inorder_core._machine.state import Chooser
+from inorder_core.driver import Chooser
 
 
 class Agent:

@@ -18,7 +18,7 @@ from inorder._macros.moves import call_key, latest_calls, place_after
 from inorder._macros.patterns import LONGEST, Macro, covered, reach
 from inorder._macros.rules import RuleDrafter
 from inorder_core import Call, Outcome, Result
-from inorder_core._machine.state import Chooser
+from inorder_core.driver import Chooser
 
 _log = logging.getLogger("inorder")
 

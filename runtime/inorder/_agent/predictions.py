@@ -10,7 +10,7 @@ from inorder._calls.memory import Recent
 from inorder._calls.results import Output
 from inorder._drafting.shapes import command_of, key_of, shape_of
 from inorder_core import Call
-from inorder_core._plain import NotPlain, private_copy
+from inorder_core.driver import NotPlain, private_copy
 
 _REMEMBERED_CALLS = 256
 _REMEMBERED_ENDINGS = 8

@@ -17,8 +17,7 @@ from inorder._agent.session import Session, Slot, Turn, as_messages
 from inorder._agent.verdicts import Verdict
 from inorder._calls.results import Drafted
 from inorder_core import Call, Effect
-from inorder_core._machine.checks import may_write
-from inorder_core._machine.state import Chooser
+from inorder_core.driver import Chooser, may_write
 
 _log = logging.getLogger("inorder")
 

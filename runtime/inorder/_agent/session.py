@@ -15,7 +15,7 @@ from inorder._executor.driver import Listener
 from inorder._executor.ticket import Ticket, results_of
 from inorder._executor.work import Early
 from inorder_core import Call, Outcome, Result
-from inorder_core._machine.state import Chooser
+from inorder_core.driver import Chooser
 
 
 @attrs.frozen

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from inorder._api.options import Options
 from inorder._calls.interface import COMMAND_TOOL, Draft, Drafter
-from inorder._calls.results import Choice, Drafted, Output, Recovery, output_token
+from inorder._calls.results import Choice, Drafted, Output, Recovery, StrPath, output_token
 from inorder._calls.rules import Rules, ServedWorld
 from inorder._drafting.listener import Drafting
 from inorder._drafting.scheduler import Budget
@@ -28,13 +28,10 @@ from inorder._functions.http import OutsideResources
 from inorder._functions.work import Surroundings, ToolWork
 from inorder._sandbox.evidence import Limits
 from inorder_core import Call, Effect, Outside, Store, Tool, UnknownTool
-from inorder_core._controller import Controller
 from inorder_core._journal import StoreJournal
-from inorder_core._machine.state import NONE, Chooser, Guess
 from inorder_core._observation import Observation
-from inorder_core._paths import StrPath
 from inorder_core._tool import Toolbox, as_tool
-from inorder_core._world import NANOSECONDS
+from inorder_core.driver import NANOSECONDS, NONE, Chooser, Controller, Guess
 
 if TYPE_CHECKING:
     from inorder._commands.workspace import Workspace
@@ -240,7 +237,7 @@ class Engine:
             work = self._prepare(call)
         except (TypeError, ValueError, LookupError):
             return  # Issuing it will say what is wrong.
-        parent = self._streamed if self._driver.state.candidate(self._streamed) else NONE
+        parent = self._streamed if self._driver.controller.candidate(self._streamed) else NONE
         self._streamed = self._speculation.draft(work, parent=parent) or parent
 
     async def drafted(self, candidate: int) -> Drafted | None:

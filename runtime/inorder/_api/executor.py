@@ -7,7 +7,7 @@ from typing import Any, Self
 from inorder._api.engine import Engine
 from inorder._api.options import LEASE, PATIENCE, Options
 from inorder._calls.interface import COMMAND_TOOL, Drafter
-from inorder._calls.results import Choice, CommandResult, Recovery, command_call
+from inorder._calls.results import Choice, CommandResult, Recovery, StrPath, command_call
 from inorder._calls.rules import Service
 from inorder._drafting.scheduler import Budget
 from inorder._executor.approval import Approve
@@ -15,7 +15,6 @@ from inorder._executor.ticket import Ticket, results_of
 from inorder._functions.http import Http
 from inorder._sandbox.evidence import Limits
 from inorder_core import Call, MemoryStore, Outside, Result, Store, Tool
-from inorder_core._paths import StrPath
 
 
 def _folder(workspace: StrPath) -> str:

@@ -10,9 +10,8 @@ from inorder._api.bridge import Bridge
 from inorder._api.executor import Executor
 from inorder._api.options import LEASE
 from inorder._calls.interface import Drafter
-from inorder._calls.results import CommandResult, Recovery
+from inorder._calls.results import CommandResult, Recovery, StrPath
 from inorder_core import Call, Result
-from inorder_core._paths import StrPath
 
 
 class Shell:

@@ -8,7 +8,9 @@ from attrs import field, frozen
 
 from inorder._calls.interface import COMMAND_TOOL
 from inorder_core import Call, Caveat, Effect, Outcome, Result
-from inorder_core._machine.state import Chooser
+from inorder_core.driver import Chooser
+
+StrPath = str | os.PathLike[str]
 
 SALT = os.urandom(16)
 """Keys the digests in a log, or its reader could test guesses about the environment."""

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import attrs
 
 from inorder_core import Effect, Outside, Store, Tool
-from inorder_core._plain import fingerprint
-from inorder_core._world import World
+from inorder_core.driver import World, fingerprint
 
 DEFAULT_SECONDS = {"clock_lease": 120, "patience": 30}
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from inorder_core._log.replay import Breach, Verdict
+    from inorder_core.driver.log import Breach, Verdict
 
 
 def command(
@@ -21,8 +21,7 @@ def command(
     Exits with 0 if the log follows the protocol, 1 if it breaks it, and 2 if it cannot be checked.
     """
     from inorder._tlc import TlcError, trace
-    from inorder_core._log.reader import UnreadableLog, read_log
-    from inorder_core._log.replay import replay
+    from inorder_core.driver.log import UnreadableLog, read_log, replay
 
     try:
         if tlc:

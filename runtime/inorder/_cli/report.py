@@ -20,7 +20,7 @@ def command(
 
     from inorder._report.account import read_account
     from inorder._report.render import page, print_summary
-    from inorder_core._log.reader import UnreadableLog
+    from inorder_core.driver.log import UnreadableLog
 
     try:
         account = read_account(log)

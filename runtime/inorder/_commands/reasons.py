@@ -1,7 +1,7 @@
 """The sandbox's evidence, in words."""
 
 from inorder._sandbox import evidence
-from inorder_core._machine.state import Read
+from inorder_core.driver import Read
 
 
 def local(text: str, workspace: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from inorder._calls.results import Recovery
 from inorder._executor.recovery import recover
 from inorder._sandbox import Sandbox
-from inorder_core._controller import Controller
-from inorder_core._machine import events as ev
+from inorder_core.driver import Controller
+from inorder_core.driver import events as ev
 
 
 def recover_workspace(controller: Controller, box: Sandbox) -> Iterator[Recovery]:

@@ -18,8 +18,8 @@ from inorder._executor.invocation import post
 from inorder._executor.work import Early, Ending, RealRun, Reporter, Work
 from inorder._sandbox import Run, Sandbox, evidence
 from inorder_core import Call, Caveat, Effect
-from inorder_core._machine.commands import Cause, Squash
-from inorder_core._machine.state import NONE, Action, Kind, Read, Record
+from inorder_core.driver import NONE, Action, Kind, Read, Record
+from inorder_core.driver import commands as cmd
 
 _ARGUMENTS = frozenset({"command", "cwd", "env", "timeout"})
 _TRACED = frozenset({Effect.READ, Effect.BUFFERED})
@@ -285,8 +285,8 @@ class CommandEarly(Early):
         resource = None if self._run is None else self._box.stale(self._run)
         return resource and reasons.changed(resource, None, self.work.space.path)
 
-    def explain(self, squash: Squash) -> str:
-        if self.flaw or squash.cause is not Cause.DEPENDENCY or self.record is None:
+    def explain(self, squash: cmd.Squash) -> str:
+        if self.flaw or squash.cause is not cmd.Cause.DEPENDENCY or self.record is None:
             return super().explain(squash)
         if squash.resource == TIME_LIMIT.resource:
             return "dependency check: the early run took longer than this call's timeout"

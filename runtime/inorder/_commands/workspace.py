@@ -10,7 +10,7 @@ from collections.abc import Callable
 from inorder._calls.rules import Rules
 from inorder._commands.processes import Processes, Setting
 from inorder._sandbox import Limits, Sandbox
-from inorder_core._world import World
+from inorder_core.driver import World
 
 logger = logging.getLogger("inorder")
 

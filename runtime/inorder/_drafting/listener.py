@@ -21,10 +21,8 @@ from inorder._executor.speculation import Speculation, cores
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Work
 from inorder_core import Call, Outcome, Result
-from inorder_core._machine.commands import Cause
-from inorder_core._machine.state import NONE, Phase, Stage
-from inorder_core._plain import NotPlain, private_copy
-from inorder_core._world import NANOSECONDS
+from inorder_core.driver import NANOSECONDS, NONE, NotPlain, Phase, Stage, private_copy
+from inorder_core.driver import commands as cmd
 
 logger = logging.getLogger("inorder")
 
@@ -34,7 +32,7 @@ _HANDOVER_SECONDS = 0.002  # The agent gets its answer before any drafting compe
 _SLOW_SECONDS = 0.05
 _BACKLOG = 1024
 _OUTPUT_LENGTH = 8192
-_CHECKS = (Cause.DEPENDENCY, Cause.RECORD, Cause.EFFECT, Cause.TIMEOUT)
+_CHECKS = (cmd.Cause.DEPENDENCY, cmd.Cause.RECORD, cmd.Cause.EFFECT, cmd.Cause.TIMEOUT)
 
 
 class _Detached:
@@ -170,8 +168,8 @@ class Drafting(Listener):
             self._scheduler.finished(call, ending.seconds, ending.overhead, wrote=wrote)
         self._plan_soon()
 
-    def squashed(self, early: Early, cause: Cause, reason: str) -> None:
-        if cause is Cause.EFFECT and not early.flaw.startswith("dependency"):
+    def squashed(self, early: Early, cause: cmd.Cause, reason: str) -> None:
+        if cause is cmd.Cause.EFFECT and not early.flaw.startswith("dependency"):
             self._scheduler.failed(early.work.call)
         if not early.pinned:
             cpu = early.cpu(self._driver.stamp())
@@ -204,7 +202,8 @@ class Drafting(Listener):
         driver = self._driver
         if self._closed or self._brief or not (self.drafts or driver.candidates):
             return
-        state, stale = driver.state, self._stale()
+        core, stale = driver.controller, self._stale()
+        issued = {entry.action for entry in core.entries()}
         live = [
             Live(
                 c.id,
@@ -213,14 +212,13 @@ class Drafting(Listener):
                 running=c.stage is not Stage.DONE,
                 parent=max(c.basis, default=None),
                 stale=c.id in stale,
-                pinned=early.pinned or any(e.action == c.action for e in state.buffer),
+                pinned=early.pinned or c.action in issued,
                 memory=early.memory,
             )
-            for c in state.candidates
+            for c in core.candidates
             for early in [driver.candidates[c.id]]
         ]
-        running = state.head.phase is Phase.RUNNING
-        real = [driver.tickets[state.buffer[0].id].call] if running else []
+        real = [driver.head().call] if core.phase is Phase.RUNNING else []
         plan = self._scheduler.plan(self.drafts, live, self._now(), real)
         with driver.together():
             for id in plan.drop:
@@ -248,7 +246,7 @@ class Drafting(Listener):
             logger.debug("a drafted call is malformed", exc_info=True)
             self._scheduler.failed(launch.call)
             return
-        if any(entry.action == work.action for entry in self._driver.state.buffer):
+        if any(entry.action == work.action for entry in self._driver.controller.entries()):
             return  # The agent has already asked for it.
         if self._speculation.draft(work, parent=parent, pinned=False) == NONE:
             self._scheduler.failed(launch.call)

@@ -9,8 +9,8 @@ from inorder._executor.invocation import Invocation, is_async
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Ending
 from inorder_core import Call
-from inorder_core._machine import events as ev
-from inorder_core._machine.state import Standing
+from inorder_core.driver import Standing
+from inorder_core.driver import events as ev
 
 Approve = Callable[[Call], bool | Awaitable[bool]]
 
@@ -34,7 +34,7 @@ class Approvals(Listener):
                 self._asking = ticket, self._ask(ticket)
 
     def _is_held(self, ticket: Ticket) -> bool:
-        entry = self._driver.state.entry(ticket.id)
+        entry = self._driver.controller.entry(ticket.id)
         return entry is not None and entry.standing is Standing.HELD
 
     def _ask(self, ticket: Ticket) -> Invocation:

@@ -13,14 +13,18 @@ from inorder._executor.patience import Patience
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Ending, Work
 from inorder_core import Effect, Outcome, Result
-from inorder_core._controller import Controller
-from inorder_core._machine import commands as cmd
-from inorder_core._machine import events as ev
-from inorder_core._machine.legality import ready
-from inorder_core._machine.state import NONE, Action, Chooser, Phase, State
-from inorder_core._machine.step import step
-from inorder_core._result import NO_CANDIDATE, REUSED
-from inorder_core._world import World
+from inorder_core.driver import (
+    NO_CANDIDATE,
+    NONE,
+    REUSED,
+    Action,
+    Chooser,
+    Controller,
+    Phase,
+    World,
+)
+from inorder_core.driver import commands as cmd
+from inorder_core.driver import events as ev
 
 logger = logging.getLogger("inorder")
 
@@ -58,15 +62,11 @@ class Driver:
         self.reasons: Recent[str, str] = Recent(_REMEMBERED)
         """By action, why its latest candidate came to nothing."""
         self.failure: Exception | None = None
-        self._patience = Patience(self, patience)
+        self._patience = Patience(controller, world.stamp, patience, self.discard, self.send)
         self._commands: deque[cmd.Command] = deque()
         self._busy = self._paused = self._warned = False
         self._clear: Callable[[], None] | None = None
         self._promotable = True
-
-    @property
-    def state(self) -> State:
-        return self.controller.state
 
     def send(self, event: ev.Event) -> None:
         self._commands.extend(self.controller.send(event))
@@ -90,8 +90,8 @@ class Driver:
             while True:
                 while self._commands:
                     self._obey(self._commands.popleft())
-                if ready(self.state) and not self._paused:
-                    self._begin(self.tickets[self.state.buffer[0].id])
+                if self.controller.may_begin and not self._paused:
+                    self._begin(self.head())
                     continue
                 for listener in self.listeners:
                     listener.quiet()
@@ -135,7 +135,7 @@ class Driver:
             case cmd.Squash():
                 self._squash(command)
             case cmd.Await(candidate):
-                self._patience.await_run(self.candidates[candidate])
+                self._await(self.candidates[candidate])
             case cmd.Probe(candidate):
                 self._probe(self.candidates[candidate])
             case cmd.Promote(candidate):
@@ -148,35 +148,35 @@ class Driver:
     # Calls
 
     def enable(self, modes: frozenset[Chooser]) -> None:
-        state = self.state
-        if modes <= state.modes:
+        if modes <= self.controller.modes:
             return
-        if state.buffer:
+        if self.controller.unanswered:
             raise RuntimeError("a mode can be switched on only while no call is unanswered")
         for early in list(self.candidates.values()):
             self.discard(early, "its candidate was drafted before a mode was switched on")
-        self.controller.restart(state.modes | modes)
+        self.controller.restart(self.controller.modes | modes)
 
     def check_choosers(self, choosers: Sequence[Chooser]) -> None:
         """Raise IllegalEvent now, if it would be raised half way through issuing such calls."""
         if any(chooser is not Chooser.AGENT for chooser in choosers):
-            state = self.state
-            for call, chooser in enumerate(choosers, state.last_call + 1):
-                state, _ = step(state, ev.Issue(call, Action("", frozenset()), True, chooser))
+            self.controller.rehearse(
+                ev.Issue(call, Action("", frozenset()), True, chooser)
+                for call, chooser in enumerate(choosers, self.controller.next_call)
+            )
 
     def issue(self, work: Work, held: bool, chooser: Chooser, expects: str) -> Ticket:
-        ticket = Ticket(self.state.last_call + 1, work, self.stamp(), self.cancel)
+        ticket = Ticket(self.controller.next_call, work, self.stamp(), self.cancel)
         event = ev.Issue(ticket.id, work.action, held, chooser, expects)
         self._commands.extend(self.controller.send(event))
         self.tickets[ticket.id] = ticket
-        ticket._waited = len(self.state.buffer) > 1 or held or self._paused
+        ticket._waited = self.controller.unanswered > 1 or held or self._paused
         for listener in self.listeners:
             listener.issued(ticket)
         self._drain()
         return ticket
 
     def cancel(self, ticket: Ticket) -> None:
-        if self.state.entry(ticket.id) is None:
+        if self.controller.entry(ticket.id) is None:
             return
         if not self._paused:
             # A turn's tasks are cancelled together but hear of it one by one. The next call must
@@ -227,11 +227,8 @@ class Driver:
         for listener in self.listeners:
             listener.started(ticket)
 
-    def _is_running(self, ticket: Ticket) -> bool:
-        return self.state.head.phase is Phase.RUNNING and self.state.buffer[0].id == ticket.id
-
     def _intend(self, ticket: Ticket) -> bool:
-        if not self._is_running(ticket):
+        if not self.controller.is_running(ticket.id):
             return False
         self.send(ev.Intend(ticket.id))
         return not ticket._stopping
@@ -241,12 +238,12 @@ class Driver:
             return
         ticket._stopping = True
         ticket._run.stop()
-        if not self.state.head.journalled:
+        if not self.controller.journalled:
             # It has changed nothing and now never can, so a thread that hangs holds nobody up.
             asyncio.get_running_loop().call_soon(self._ran, ticket, Ending())
 
     def _ran(self, ticket: Ticket, ending: Ending) -> None:
-        if not self._is_running(ticket):
+        if not self.controller.is_running(ticket.id):
             return
         ticket._ending, ticket._run = ending, None
         with self.together():
@@ -301,11 +298,10 @@ class Driver:
     # Candidates
 
     def is_live(self, early: Early) -> bool:
-        return self.state.candidate(early.id) is not None
+        return self.controller.candidate(early.id) is not None
 
     def discard(self, early: Early, reason: str) -> None:
-        head = self.state.head
-        if self.is_live(early) and (head.phase, head.candidate) != (Phase.PROMOTING, early.id):
+        if self.controller.allows(ev.Discard(early.id)):
             early.flaw = early.flaw or reason
             self.send(ev.Discard(early.id))
 
@@ -327,7 +323,7 @@ class Driver:
             return
         assert early.record is not None
         early.ended = self.stamp()
-        if self.state.head.candidate == early.id:
+        if self.controller.chosen == early.id:
             self._patience.end()
         with self.together():
             self.send(ev.Finish(early.id, early.record))
@@ -348,10 +344,15 @@ class Driver:
     # The head
 
     def is_at_head(self, early: Early, phase: Phase) -> bool:
-        return self.state.head.phase is phase and self.state.head.candidate == early.id
+        return self.controller.phase is phase and self.controller.chosen == early.id
 
     def head(self) -> Ticket:
-        return self.tickets[self.state.buffer[0].id]
+        return self.tickets[self.controller.head]
+
+    def _await(self, early: Early) -> None:
+        if self.is_at_head(early, Phase.AWAITING):
+            head = self.head()
+            self._patience.await_run(early, head._work, head._began or 0)
 
     def _probe(self, early: Early) -> None:
         if not self.is_at_head(early, Phase.VALIDATING):

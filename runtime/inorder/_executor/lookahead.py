@@ -7,8 +7,8 @@ from inorder._executor.speculation import Speculation, cores
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early
 from inorder_core import Result
-from inorder_core._machine.commands import Cause
-from inorder_core._machine.state import NONE, Candidate, Chooser, Entry, Phase, Stage, Standing
+from inorder_core.driver import NONE, Candidate, Chooser, Entry, Phase, Stage, Standing
+from inorder_core.driver import commands as cmd
 
 WINDOW = 64
 """How far behind the head an issued call may start."""
@@ -35,17 +35,18 @@ class Lookahead(Listener):
                 early.hurry()
 
     def quiet(self) -> None:
-        driver, state = self._driver, self._driver.state
-        wanting = [entry for entry in state.buffer[1:WINDOW] if self._may_launch(entry)]
+        driver, core = self._driver, self._driver.controller
+        window = core.entries(WINDOW)
+        wanting = [entry for entry in window[1:] if self._may_launch(entry)]
         if not wanting:
             return
-        served = {c.call for c in state.candidates}
-        drafts = [c.action for c in state.candidates if c.call == NONE and c.guess is None]
-        if state.head.phase is not Phase.RUNNING and state.buffer[0].action in drafts:
-            drafts.remove(state.buffer[0].action)
+        served = {c.call for c in core.candidates}
+        drafts = [c.action for c in core.candidates if c.call == NONE and c.guess is None]
+        if core.phase is not Phase.RUNNING and window[0].action in drafts:
+            drafts.remove(window[0].action)
         processes = 1 + sum(
             c.stage is Stage.RUNNING and c.call != NONE and driver.candidates[c.id].work.is_process
-            for c in state.candidates
+            for c in core.candidates
         )
         for entry in wanting:
             ticket = driver.tickets[entry.id]
@@ -55,7 +56,7 @@ class Lookahead(Listener):
                 drafts.remove(entry.action)
             elif not ticket._work.is_process or processes < self._processes:
                 processes += ticket._work.is_process
-                parent = ticket._parent if state.candidate(ticket._parent) else NONE
+                parent = ticket._parent if core.candidate(ticket._parent) else NONE
                 drafted = self._speculation.draft(ticket._work, parent=parent, call=entry.id)
                 ticket._launches += 1 if drafted else _MAX_LAUNCHES
 
@@ -66,9 +67,13 @@ class Lookahead(Listener):
             and self._driver.tickets[entry.id]._launches < _MAX_LAUNCHES
         )
 
-    def squashed(self, early: Early, cause: Cause, reason: str) -> None:
+    def squashed(self, early: Early, cause: cmd.Cause, reason: str) -> None:
         ticket = self._driver.tickets.get(early.call)
-        if ticket is not None and not early.outdated and cause not in (Cause.ORDER, Cause.LINEAGE):
+        if (
+            ticket is not None
+            and not early.outdated
+            and cause not in (cmd.Cause.ORDER, cmd.Cause.LINEAGE)
+        ):
             ticket._launches = _MAX_LAUNCHES  # It would only meet the same barrier again.
 
     def finished(self, early: Early) -> None:
@@ -85,7 +90,7 @@ class Lookahead(Listener):
 
     def _review_in(self, seconds: float) -> None:
         """Restarting a call pays only behind a head that is slow, so wait and see."""
-        if len(self._driver.state.buffer) < 2:
+        if self._driver.controller.unanswered < 2:
             return
         loop = asyncio.get_running_loop()
         if self._timer is None or self._timer.when() > loop.time() + seconds:
@@ -95,21 +100,23 @@ class Lookahead(Listener):
     def _review(self, waited: float) -> None:
         driver = self._driver
         self._timer, committed, self._committed = None, self._committed, False
-        wanted = {entry.action for entry in driver.state.buffer[1:WINDOW]}
+        wanted = {entry.action for entry in driver.controller.entries(WINDOW)[1:]}
         with driver.together():
-            for c in driver.state.candidates:
+            for c in driver.controller.candidates:
                 early = driver.candidates[c.id]
-                if c.action not in wanted or c.id == driver.state.head.candidate:
+                if c.action not in wanted or c.id == driver.controller.chosen:
                     continue
                 if why := self._overtaken(c, early) or (committed and early.staleness()):
                     early.outdated = True
                     driver.discard(early, why)
-        if any(c.stage is not Stage.DONE and self._writers(c) for c in driver.state.candidates):
+        if any(
+            c.stage is not Stage.DONE and self._writers(c) for c in driver.controller.candidates
+        ):
             self._review_in(min(2 * waited, _LAST_REVIEW_SECONDS))
 
     def _writers(self, c: Candidate) -> list[Candidate]:
         """The finished candidates of earlier calls whose writes this one does not see."""
-        others = (each for each in self._driver.state.candidates if each.id not in c.basis)
+        others = (each for each in self._driver.controller.candidates if each.id not in c.basis)
         earlier = (each for each in others if NONE < each.call < c.call and each.record.writes)
         return sorted(earlier, key=lambda each: -each.call)
 

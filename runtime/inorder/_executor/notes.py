@@ -15,8 +15,8 @@ from inorder._executor.driver import Driver, Listener
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Ending
 from inorder_core import Result
-from inorder_core._machine.commands import Cause
-from inorder_core._world import NANOSECONDS
+from inorder_core.driver import NANOSECONDS
+from inorder_core.driver import commands as cmd
 
 logger = logging.getLogger("inorder")
 
@@ -38,7 +38,7 @@ def _telemetry() -> list[Observer]:
 class Notes(Listener):
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self._log = driver.controller.log
+        self._log = driver.controller if driver.controller.is_logged else None
         self._zero = driver.stamp()
         self._opening = {"kind": "open", "wall": time.time()}
         self._observers: list[Observer] = []
@@ -94,7 +94,7 @@ class Notes(Listener):
         }
         self.publish(note, ticket._work.context)
 
-    def squashed(self, early: Early, cause: Cause, reason: str) -> None:
+    def squashed(self, early: Early, cause: cmd.Cause, reason: str) -> None:
         if self._log is not None or self._observers:
             self._candidate(early, str(cause), reason)
 

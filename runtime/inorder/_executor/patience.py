@@ -3,40 +3,43 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from inorder._calls.memory import Recent
-from inorder._executor.work import Early
-from inorder_core._machine import events as ev
-from inorder_core._machine.state import Phase
-from inorder_core._world import NANOSECONDS
-
-if TYPE_CHECKING:
-    from inorder._executor.driver import Driver
+from inorder._executor.work import Early, Work
+from inorder_core.driver import NANOSECONDS, Controller, Phase
+from inorder_core.driver import events as ev
 
 _WATCH_SECONDS = 0.05
 _WATCH_SHARE = 0.1  # Of one core, which the waiting agent is not using.
 
 
 class Patience:
-    def __init__(self, driver: "Driver", seconds: float) -> None:
+    def __init__(
+        self,
+        controller: Controller,
+        stamp: Callable[[], int],
+        seconds: float,
+        discard: Callable[[Early, str], None],
+        send: Callable[[ev.Event], None],
+    ) -> None:
         self.durations: Recent[str, float] = Recent(512)
         """By action, how long its last run took."""
-        self._driver, self._seconds = driver, seconds
+        self._controller, self._stamp, self._seconds = controller, stamp, seconds
+        self._discard, self._send = discard, send
         self._timer: asyncio.TimerHandle | None = None
 
-    def await_run(self, early: Early) -> None:
-        if not early.isolated or not self._driver.is_at_head(early, Phase.AWAITING):
+    def await_run(self, early: Early, work: Work, since: int) -> None:
+        """`work` is the head's, which reached the head at `since`."""
+        if not early.isolated:
             return
-        work = self._driver.head()._work
-        elapsed = (self._driver.stamp() - (early.started or 0)) / NANOSECONDS
+        elapsed = (self._stamp() - (early.started or 0)) / NANOSECONDS
         # Giving up on a slow run that was about to end is the costliest mistake here.
         expected = 2 * self.durations.get(work.action.key, 0.0) - elapsed
         wait = min(max(self._seconds, elapsed, expected), work.timeout - elapsed)
-        self._watch(early, time.monotonic() + wait)
+        self._watch(early, since, time.monotonic() + wait)
 
     def await_probe(self, early: Early) -> None:
-        if self._driver.is_at_head(early, Phase.VALIDATING):
+        if self._is_at_head(early, Phase.VALIDATING):
             self._arm(self._seconds, self._time_out, early, Phase.VALIDATING)
 
     def end(self) -> None:
@@ -48,27 +51,29 @@ class Patience:
         self.end()
         self._timer = asyncio.get_running_loop().call_later(seconds, function, *args)
 
-    def _watch(self, early: Early, deadline: float) -> None:
+    def _watch(self, early: Early, since: int, deadline: float) -> None:
         """Wait for a running candidate, but not for one that is sure to be rejected."""
-        if not self._driver.is_at_head(early, Phase.AWAITING):
+        if not self._is_at_head(early, Phase.AWAITING):
             return
         before = time.thread_time()
-        if why := self._doom(early):
-            self._driver.discard(early, why)
+        if why := self._doom(early, since):
+            self._discard(early, why)
         elif (left := deadline - time.monotonic()) <= 0:
             self._time_out(early, Phase.AWAITING)
         else:
             pause = max(_WATCH_SECONDS, (time.thread_time() - before) / _WATCH_SHARE)
-            self._arm(min(pause, left), self._watch, early, deadline)
+            self._arm(min(pause, left), self._watch, early, since, deadline)
 
-    def _doom(self, early: Early) -> str | None:
-        state = self._driver.state
-        candidate = state.candidate(early.id)
+    def _doom(self, early: Early, since: int) -> str | None:
+        candidate = self._controller.candidate(early.id)
         uncommitted = candidate.basis if candidate else ()
         if uncommitted and any(read.source in uncommitted for read in early.reads()):
             return "dependency check: it read the writes of a draft whose call has not come"
-        return early.staleness() or early.overdue(state.head.since)
+        return early.staleness() or early.overdue(since)
+
+    def _is_at_head(self, early: Early, phase: Phase) -> bool:
+        return self._controller.phase is phase and self._controller.chosen == early.id
 
     def _time_out(self, early: Early, phase: Phase) -> None:
-        if self._driver.is_at_head(early, phase):
-            self._driver.send(ev.Timeout(self._driver.head().id))
+        if self._is_at_head(early, phase):
+            self._send(ev.Timeout(self._controller.head))

@@ -3,16 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from inorder._calls.results import Recovery
-from inorder_core._controller import Controller
 from inorder_core._journal import StoreJournal, install
-from inorder_core._machine import commands as cmd
-from inorder_core._machine import events as ev
-from inorder_core._world import World
+from inorder_core.driver import Controller, World
+from inorder_core.driver import events as ev
 
 Redo = Callable[[Sequence[str]], Sequence[str]]
 """Makes the given writes, and returns those that it could not."""
-
-_REDONE = "redone"  # No candidate outlives a crash, so nothing is bound to this version.
 
 
 def recover_store(
@@ -34,12 +30,5 @@ def recover_store(
 def recover(
     controller: Controller, description: str, targets: tuple[ev.Target, ...] | None, redo: Redo
 ) -> Recovery:
-    call = controller.state.last_call + 1
-    commands = controller.send(ev.Recover(call, targets is not None, targets or ()))
-    writes = next((each.writes for each in commands if isinstance(each, cmd.Promote)), ())
-    failed = set(redo(writes))
-    for resource in writes:
-        event = ev.Clash(call) if resource in failed else ev.Installed(call, (_REDONE,))
-        commands = controller.send(event)
-    answer = next(each for each in commands if isinstance(each, cmd.Answer))
+    answer = controller.recover(targets, redo)
     return Recovery(description, answer.outcome, answer.conflicts)

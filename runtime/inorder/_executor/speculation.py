@@ -9,10 +9,8 @@ from inorder._executor.driver import Driver, Listener
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Work
 from inorder_core import Effect, Result
-from inorder_core._machine import checks
-from inorder_core._machine import events as ev
-from inorder_core._machine.state import NONE, Candidate, Guess, Stage
-from inorder_core._plain import private_copy
+from inorder_core.driver import NONE, Candidate, Guess, Stage, private_copy
+from inorder_core.driver import events as ev
 
 MAX_CANDIDATES = 256
 """Beyond this many, the oldest draft makes room."""
@@ -49,10 +47,10 @@ class Speculation(Listener):
             driver.reasons.put(work.action.key, barrier)
             return NONE
         self._make_room()
-        if parent != NONE and driver.state.candidate(parent) is None:
+        if parent != NONE and driver.controller.candidate(parent) is None:
             return NONE
         early = work.early()
-        early.id = driver.state.last_candidate + 1
+        early.id = driver.controller.next_candidate
         early.call, early.parent, early.pinned = call, parent, pinned
         early.born = self._answers
         driver.candidates[early.id] = early
@@ -77,11 +75,11 @@ class Speculation(Listener):
     def _drafts(self) -> list[Early]:
         """The live drafts that the head is not using, oldest first."""
         driver = self._driver
-        spare = (c for c in driver.state.candidates if c.id != driver.state.head.candidate)
+        spare = (c for c in driver.controller.candidates if c.id != driver.controller.chosen)
         return [driver.candidates[c.id] for c in spare if c.call == NONE]
 
     def _make_room(self) -> None:
-        if len(self._driver.state.candidates) >= MAX_CANDIDATES:
+        if len(self._driver.controller.candidates) >= MAX_CANDIDATES:
             for oldest in self._drafts()[:1]:
                 self._driver.discard(oldest, "its candidate made room for a newer one")
 
@@ -115,7 +113,7 @@ class Speculation(Listener):
         self._waiters.clear()
 
     def busy(self) -> bool:
-        running = any(c.stage is Stage.RUNNING for c in self._driver.state.candidates)
+        running = any(c.stage is Stage.RUNNING for c in self._driver.controller.candidates)
         return running and self._driver.failure is None
 
     async def idle(self) -> None:
@@ -127,7 +125,7 @@ class Speculation(Listener):
         await self._waiters[-1]
 
     async def drafted(self, candidate: int) -> Drafted | None:
-        while (c := self._driver.state.candidate(candidate)) and self._driver.failure is None:
+        while (c := self._driver.controller.candidate(candidate)) and self._driver.failure is None:
             if c.stage is Stage.DONE:
                 return self._describe(c)
             await self._change()
@@ -135,7 +133,7 @@ class Speculation(Listener):
 
     def _describe(self, c: Candidate) -> Drafted | None:
         early = self._driver.candidates[c.id]
-        sound = c.stage is Stage.DONE and checks.record_check(c) and not c.record.stranded
+        sound = self._driver.controller.is_sound(c.id)
         if not sound or early.overdue(self._driver.stamp()) or early.staleness():
             return None
         ending = early.ending

@@ -6,7 +6,7 @@ from typing import Any
 
 from inorder._executor.work import Ending, RealRun, Work
 from inorder_core import Result
-from inorder_core._machine.state import NONE
+from inorder_core.driver import NONE
 
 
 class Ticket:

@@ -9,11 +9,8 @@ from typing import Any, Protocol
 from attrs import frozen
 
 from inorder_core import Call, Caveat, Effect
-from inorder_core._machine.checks import CLOCK
-from inorder_core._machine.commands import Cause, Squash
-from inorder_core._machine.state import NONE, Action, Read, Record
-from inorder_core._result import explain
-from inorder_core._world import NANOSECONDS
+from inorder_core.driver import CLOCK, NANOSECONDS, NONE, Action, Read, Record, explain
+from inorder_core.driver import commands as cmd
 
 
 @frozen
@@ -160,8 +157,8 @@ class Early(abc.ABC):
         """Like `staleness`, for its lease."""
         late = self.started is not None and now - self.started > self.work.action.lease
         if late and self.is_timed():
-            return explain(Squash(self.id, Cause.DEPENDENCY, CLOCK), Record(""))
+            return explain(cmd.Squash(self.id, cmd.Cause.DEPENDENCY, CLOCK), Record(""))
         return None
 
-    def explain(self, squash: Squash) -> str:
+    def explain(self, squash: cmd.Squash) -> str:
         return self.flaw or explain(squash, self.record)

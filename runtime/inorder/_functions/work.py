@@ -14,14 +14,22 @@ from inorder._executor.work import Early, Ending, RealRun, Reporter, Work
 from inorder_core import Call, Effect, MemoryStore, _journal
 from inorder_core._context import DirectContext
 from inorder_core._journal import Intent, StoreJournal, Write
-from inorder_core._machine.commands import Cause, Squash
-from inorder_core._machine.state import NONE, Action, Kind, Read, Record
 from inorder_core._observation import Observation, unique_token
-from inorder_core._plain import NotPlain, private_copy
 from inorder_core._recording import RecordingContext
-from inorder_core._result import explain
 from inorder_core._tool import Revision
-from inorder_core._world import World, checked_version
+from inorder_core._world import checked_version
+from inorder_core.driver import (
+    NONE,
+    Action,
+    Kind,
+    NotPlain,
+    Read,
+    Record,
+    World,
+    explain,
+    private_copy,
+)
+from inorder_core.driver import commands as cmd
 
 Clear = Callable[[], None]
 _IN_STORE = (Kind.CONTENT, Kind.ABSENCE)
@@ -306,7 +314,7 @@ class ToolEarly(Early):
     def staleness(self) -> str | None:
         for read in self.reads():
             if read.kind in _IN_STORE and read.source == NONE and self._is_instant(read):
-                squash = Squash(self.id, Cause.DEPENDENCY, read.resource)
+                squash = cmd.Squash(self.id, cmd.Cause.DEPENDENCY, read.resource)
                 if self._world.store.version(read.resource) != read.version:
                     return explain(squash, Record("", (read,)))
         return None

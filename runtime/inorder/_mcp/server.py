@@ -11,11 +11,10 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from inorder._api.executor import Executor
-from inorder._calls.results import CommandResult
+from inorder._calls.results import CommandResult, StrPath
 from inorder._mcp.files import MAX_OUTPUT, Files, Refused
 from inorder._mcp.permitted import PermittedDrafter
 from inorder_core import Call, Effect, Tool
-from inorder_core._paths import StrPath
 
 _Path = Annotated[str, Field(description="Relative to the workspace, or absolute and inside it.")]
 _Positive = Annotated[int, Field(ge=1)]

@@ -7,12 +7,11 @@ from typing import Any
 
 import attrs
 
-from inorder_core._log.reader import Cut, Header, LoggedStep, Note, UnreadableLog, read_log
-from inorder_core._machine import commands as cmd
-from inorder_core._machine import events as ev
-from inorder_core._machine.state import NONE, Record
-from inorder_core._paths import StrPath
-from inorder_core._result import NO_CANDIDATE, REUSED, explain
+from inorder._calls.results import StrPath
+from inorder_core.driver import NO_CANDIDATE, NONE, REUSED, Record, explain
+from inorder_core.driver import commands as cmd
+from inorder_core.driver import events as ev
+from inorder_core.driver.log import Cut, Header, LoggedStep, Note, UnreadableLog, read_log
 
 
 @attrs.frozen

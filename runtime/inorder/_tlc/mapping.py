@@ -9,8 +9,8 @@ from enum import Enum
 import attrs
 
 from inorder._tlc.values import Record, Value
-from inorder_core._machine.commands import Command
-from inorder_core._machine.events import Event
+from inorder_core.driver import commands as cmd
+from inorder_core.driver import events as ev
 
 _NO_GUESS = Record({"call": 0, "observation": ""}.items())
 
@@ -31,7 +31,7 @@ def abstract(value: object, rename: Callable[[str], str] = str) -> Value:
     assert attrs.has(cls), f"a {cls.__name__} is no part of the machine"
     names = [field.name for field in attrs.fields(cls)]
     fields = {name: abstract(getattr(value, name), rename) for name in names}
-    if isinstance(value, Event | Command):
+    if isinstance(value, ev.Event | cmd.Command):
         fields["type"] = type(value).__name__
     return Record(fields.items())
 

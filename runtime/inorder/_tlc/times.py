@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 
 from attrs import evolve
 
-from inorder_core._machine import events as ev
+from inorder_core.driver import events as ev
 
 
 def renumber(times: Collection[int], lease: int, new_lease: int) -> dict[int, int]:

@@ -9,9 +9,8 @@ from inorder._tlc.mapping import abstract, literal
 from inorder._tlc.runner import run
 from inorder._tlc.times import narrow
 from inorder._tlc.tools import TlcError
-from inorder_core._log.reader import Header, Item, LoggedStep
-from inorder_core._log.replay import Breach
-from inorder_core._machine.checks import CLOCK
+from inorder_core.driver import CLOCK
+from inorder_core.driver.log import Breach, Header, Item, LoggedStep
 
 # TLC reads a log as one constant, and needs memory in proportion.
 MAX_EVENTS = 20_000

@@ -11,11 +11,10 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import Future, InvalidStateError
 
-from inorder_core._controller import Controller
-from inorder_core._machine import commands as cmd
-from inorder_core._machine import events as ev
-from inorder_core._machine.legality import ready
-from inorder_core._machine.state import Action, Effect, Phase, Record, Stage
+from inorder_core import Effect
+from inorder_core.driver import Action, Controller, Record, Stage
+from inorder_core.driver import commands as cmd
+from inorder_core.driver import events as ev
 
 NOT_RUN = (
     "Not run: it must follow an earlier call of this turn, which had to wait for an approval or an"
@@ -82,14 +81,14 @@ class Turn:
     def place(self, *, reads: bool) -> Place:
         """The next place in the order."""
         with self._lock:
-            call = self._controller.state.last_call + 1
+            call = self._controller.next_call
             place = Place(self, call)
             if self._ended:
                 place._release(False)
                 return place
             self._places[call] = place
             self._send(ev.Issue(call, _READ if reads else _BARRIER))
-            if reads and self._controller.state.buffer[0].id != call:
+            if reads and self._controller.head != call:
                 self._send(ev.Draft(call, _READ, call=call))
             return place
 
@@ -102,9 +101,8 @@ class Turn:
                 for later, place in self._places.items():
                     if later > call:
                         place._release(False)
-            state = self._controller.state
-            candidate = state.candidate(call)
-            if state.head.phase is Phase.RUNNING and state.buffer[0].id == call:
+            candidate = self._controller.candidate(call)
+            if self._controller.is_running(call):
                 self._send(ev.Ran(call, ""))
             elif candidate is not None and candidate.stage is Stage.RUNNING:
                 self._send(ev.Finish(call, Record("")))
@@ -117,6 +115,6 @@ class Turn:
                 match command:
                     case cmd.Run(call) | cmd.Launch(call) if call in self._places:
                         self._places[call]._release(True)
-            if not ready(self._controller.state):
+            if not self._controller.may_begin:
                 return
-            event = ev.Begin(self._controller.state.buffer[0].id, 0)
+            event = ev.Begin(self._controller.head, 0)
