@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from inorder._calls.results import SALT, Output, output_token
-from inorder._commands import reasons
+from inorder._commands import race, reasons
 from inorder._commands.processes import Process, Setting
 from inorder._commands.workspace import Workspace
 from inorder._executor.invocation import post
 from inorder._executor.work import Early, Ending, RealRun, Reporter, Work
 from inorder._sandbox import Run, Sandbox, evidence
+from inorder._sandbox.progress import Progress, crowding
 from inorder_core import Call, Caveat, Effect
 from inorder_core.driver import NONE, Action, Kind, Read, Record
 from inorder_core.driver import commands as cmd
@@ -169,6 +170,8 @@ class CommandEarly(Early):
         self._run: Run | None = None
         self._loaded: tuple[Read, ...] = ()
         self._timed = False
+        self._hurried = Progress()
+        self._spent = 0.0
         self._lock = contextlib.ExitStack()
 
     def launch(self, below: Sequence[Early], reporter: Reporter) -> None:
@@ -221,6 +224,7 @@ class CommandEarly(Early):
 
     def release(self) -> None:
         self._lock.close()
+        self._spent = self.cpu()
         run, self._run = self._run, None
         if run is not None and run.future.done() and run.installed is None:
             # Removing its files would compete with the real run that often follows.
@@ -235,6 +239,7 @@ class CommandEarly(Early):
         if self.record.writes and not self._lock.enter_context(self.work.space.exclusive()):
             reporter.discard(self, "dependency check: another executor is changing the workspace")
             return
+        self.ending = race.against_real_run(self.ending, self._run.meter.progress, crowding())
         validation = self._box.validate(self._run)
         if validation.by_value:
             self.caveats = frozenset({Caveat.BY_VALUE})
@@ -269,6 +274,17 @@ class CommandEarly(Early):
     def hurry(self) -> None:
         if self._run is not None:
             self._run.hurry()
+            self._hurried = self._run.meter.progress
+
+    def is_losing(self, cpu: float | None) -> bool:
+        meter = self._run and self._run.meter
+        return meter is not None and race.is_losing(
+            self._hurried, meter.progress, cpu, crowding(), outranked=meter.outranked
+        )
+
+    def cpu(self) -> float:
+        progress = self._run.meter.progress if self._run else Progress()
+        return self.ending.cpu or self._spent or progress.work + progress.tracing
 
     def reads(self) -> Sequence[Read]:
         if self.record is not None:

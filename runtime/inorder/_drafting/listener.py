@@ -172,7 +172,7 @@ class Drafting(Listener):
         if cause is cmd.Cause.EFFECT and not early.flaw.startswith("dependency"):
             self._scheduler.failed(early.work.call)
         if not early.pinned:
-            cpu = early.cpu(self._driver.stamp())
+            cpu = early.cpu()
             self._scheduler.discarded(early.work.call, cpu, rejected=cause in _CHECKS)
         self._plan_soon()
 

@@ -271,7 +271,7 @@ class Driver:
         if ticket._ending is not None:
             self._world.remade(ticket._work.action.makes)
         if answer.outcome is Outcome.COMMITTED:
-            self._patience.durations.put(key, ending.seconds)
+            self._patience.learn(key, ending)
         stopped = ticket._stopping and not isinstance(ending.error, Exception)
         result = Result(
             ticket.call,

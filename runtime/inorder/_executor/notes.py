@@ -107,7 +107,7 @@ class Notes(Listener):
             "call": early.call or None,
             "started": self._time(early.started),
             "ended": self._time(early.ended or now),
-            "cpu": round(early.cpu(now), 6),
+            "cpu": round(early.cpu(), 6),
             "fate": fate,
             "reason": reason,
         }

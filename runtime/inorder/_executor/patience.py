@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from inorder._calls.memory import Recent
-from inorder._executor.work import Early, Work
+from inorder._executor.work import Early, Ending, Work
 from inorder_core.driver import NANOSECONDS, Controller, Phase
 from inorder_core.driver import events as ev
 
@@ -22,11 +22,14 @@ class Patience:
         discard: Callable[[Early, str], None],
         send: Callable[[ev.Event], None],
     ) -> None:
-        self.durations: Recent[str, float] = Recent(512)
-        """By action, how long its last run took."""
+        self._costs: Recent[str, tuple[float, float]] = Recent(512)
+        """By action, the seconds of wall time and of CPU that its last run took."""
         self._controller, self._stamp, self._seconds = controller, stamp, seconds
         self._discard, self._send = discard, send
         self._timer: asyncio.TimerHandle | None = None
+
+    def learn(self, key: str, ending: Ending) -> None:
+        self._costs.put(key, (ending.seconds, ending.cpu))
 
     def await_run(self, early: Early, work: Work, since: int) -> None:
         """`work` is the head's, which reached the head at `since`."""
@@ -34,7 +37,7 @@ class Patience:
             return
         elapsed = (self._stamp() - (early.started or 0)) / NANOSECONDS
         # Giving up on a slow run that was about to end is the costliest mistake here.
-        expected = 2 * self.durations.get(work.action.key, 0.0) - elapsed
+        expected = 2 * self._costs.get(work.action.key, (0.0, 0.0))[0] - elapsed
         wait = min(max(self._seconds, elapsed, expected), work.timeout - elapsed)
         self._watch(early, since, time.monotonic() + wait)
 
@@ -69,6 +72,8 @@ class Patience:
         uncommitted = candidate.basis if candidate else ()
         if uncommitted and any(read.source in uncommitted for read in early.reads()):
             return "dependency check: it read the writes of a draft whose call has not come"
+        if early.is_losing(self._costs.get(early.work.action.key, (0.0, None))[1]):
+            return "record check: the machine is busy, and a real run ends before its early one"
         return early.staleness() or early.overdue(since)
 
     def _is_at_head(self, early: Early, phase: Phase) -> bool:

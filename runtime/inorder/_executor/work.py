@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from attrs import frozen
 
 from inorder_core import Call, Caveat, Effect
-from inorder_core.driver import CLOCK, NANOSECONDS, NONE, Action, Read, Record, explain
+from inorder_core.driver import CLOCK, NONE, Action, Read, Record, explain
 from inorder_core.driver import commands as cmd
 
 
@@ -135,6 +135,10 @@ class Early(abc.ABC):
     def hurry(self) -> None:  # noqa: B027
         """Its call has come, so it no longer gives way to others."""
 
+    def is_losing(self, cpu: float | None) -> bool:
+        """Whether a real run would now end sooner. `cpu` is what the call's last run used."""
+        return False
+
     def reads(self) -> Sequence[Read]:
         """What it is known to have read so far."""
         return ()
@@ -143,11 +147,9 @@ class Early(abc.ABC):
         """A resource as the agent knows it."""
         return resource
 
-    def cpu(self, now: int) -> float:
-        """The CPU seconds that it used. A process that is ended early is charged for one core."""
-        if self.ending.seconds or self.started is None or not self.work.is_process:
-            return self.ending.cpu
-        return (now - self.started) / NANOSECONDS
+    def cpu(self) -> float:
+        """The CPU seconds that it has used."""
+        return self.ending.cpu
 
     def is_timed(self) -> bool:
         """Whether it is known to have read the clock."""

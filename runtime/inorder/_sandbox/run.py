@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import select
 import subprocess
 import threading
 import time
@@ -17,6 +18,7 @@ from inorder._sandbox.evidence import Limits, Read, Record
 from inorder._sandbox.files import remove_tree
 from inorder._sandbox.layer import Changes, Layer, LayerError, Write, restamp
 from inorder._sandbox.layout import LayoutError, Mounts, overlay_roots
+from inorder._sandbox.progress import Meter
 from inorder._sandbox.scratch import Session
 from inorder._sandbox.trace import Trace
 
@@ -55,6 +57,7 @@ class Run:
         self.future: Future[Record] = Future()
         self.future.set_running_or_notify_cancel()  # so that a cancelled waiter cannot cancel it
         self.layer = Layer(folder)
+        self.meter = Meter()
         self.writes: list[Write] = []
         self.installed: Mapping[str, str] | None = None
         """What promotion installed, once it has been promoted."""
@@ -118,6 +121,8 @@ class Run:
     def hurry(self) -> None:
         """Give a background run its full share of the CPU, as far as an unprivileged user can."""
         self._order(_HURRY)
+        if self._request.background and self._helper and not self.future.done():
+            self.meter.restore_priority(self._helper.pid)
 
     def _order(self, order: int) -> None:
         with self._lock:
@@ -214,11 +219,21 @@ class Run:
             )
             assert self._helper.stderr
             with self._helper.stderr as stream:
+                self._measure(self._helper.pid, stream.fileno())
                 complaint = stream.read().decode(errors="replace").strip()
             trace = Trace.parse(_contents(report))
         if complaint or not trace.tagged("end"):
             return Trace(notes={"failed": [(f"the helper died: {complaint or 'killed'}", "")]})
         return trace
+
+    def _measure(self, helper: int, complaints: int) -> None:
+        """Sample the helper until it ends or complains."""
+        poll = select.poll()
+        poll.register(complaints, select.POLLIN)
+        while not poll.poll(1000 * self.meter.pause):
+            self.meter.sample(helper)
+            if self._request.background and self._orders & _HURRY:
+                self.meter.restore_priority(helper)
 
     @contextlib.contextmanager
     def _channels(self) -> Iterator[tuple[int, int]]:
@@ -243,7 +258,7 @@ class Run:
             "command": request.command,
             "cwd": request.cwd,
             "umask": request.umask,
-            "nice": _BACKGROUND_NICENESS if request.background else 0,
+            "nice": _BACKGROUND_NICENESS if request.background and not self._orders else 0,
             "workspace": setting.workspace,
             "scratch": setting.session.store,
             "fine_device": setting.session.fine_device,
