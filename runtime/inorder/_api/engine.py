@@ -207,6 +207,10 @@ class Engine:
         self._streamed = NONE
         return self._driver.issue(work, self._held, chooser, expects)
 
+    def pause(self) -> Callable[[], None]:
+        """Let no further call begin, until what this returns is called."""
+        return self._driver.pause()
+
     @staticmethod
     def token(value: Any) -> str:
         """What stands for an observation in a guess, or in `Choice.expects`."""

@@ -64,7 +64,8 @@ class Driver:
         self.failure: Exception | None = None
         self._patience = Patience(controller, world.stamp, patience, self.discard, self.send)
         self._commands: deque[cmd.Command] = deque()
-        self._busy = self._paused = self._warned = False
+        self._busy = self._warned = False
+        self._paused = 0
         self._clear: Callable[[], None] | None = None
         self._promotable = True
 
@@ -169,7 +170,7 @@ class Driver:
         event = ev.Issue(ticket.id, work.action, held, chooser, expects)
         self._commands.extend(self.controller.send(event))
         self.tickets[ticket.id] = ticket
-        ticket._waited = self.controller.unanswered > 1 or held or self._paused
+        ticket._waited = self.controller.unanswered > 1 or held or self._paused > 0
         for listener in self.listeners:
             listener.issued(ticket)
         self._drain()
@@ -178,15 +179,18 @@ class Driver:
     def cancel(self, ticket: Ticket) -> None:
         if self.controller.entry(ticket.id) is None:
             return
-        if not self._paused:
-            # A turn's tasks are cancelled together but hear of it one by one. The next call must
-            # not start in between.
-            self._paused = True
-            asyncio.get_running_loop().call_soon(self._resume)
+        # A turn's tasks are cancelled together but hear of it one by one. The next call must not
+        # start in between.
+        asyncio.get_running_loop().call_soon(self.pause())
         self.send(ev.Cancel(ticket.id))
 
+    def pause(self) -> Callable[[], None]:
+        """Let no further call begin, until what this returns is called."""
+        self._paused += 1
+        return self._resume
+
     def _resume(self) -> None:
-        self._paused = False
+        self._paused -= 1
         self._drain()
 
     def _begin(self, ticket: Ticket) -> None:
