@@ -26,10 +26,35 @@ IgnoreLineage(c, read, now) == read.source # None \/ Unchanged(read, now)
 TrustPromotion(c, read, now) == Unchanged(read, now) \/ \E b \in c.bound : b.source = read.source
 
 \* or by the version that a look after the write finds.
-StatAfterwards == version[Target.resource]
+StatAfterwards == Map(Attempt, VersionOf)
 
 \* Values in place of versions, without saying so.
 ValueOf(r) == world[r]
+
+\* The answer does not say that a probe compared values.
+KindsOnly(c, head) ==
+  IF \E r \in Range(c.record.reads) : r.kind = "value" THEN {"by_value"} ELSE {}
+
+\* An error is an observation like any other, wherever it came from.
+AnyError(c) == FALSE
+
+\* After the store's error, a new version is taken for the write's own, and the old for a clash.
+GuessTheFate(resumable) ==
+  Tell(IF InDoubt THEN [type |-> "Installed", call |-> journal.call, versions |-> StatAfterwards]
+       ELSE [type |-> "Clash", call |-> journal.call], NextLanding)
+
+\* A write that gave an error is taken not to have landed.
+NoDoubt == FALSE
+
+\* The journal still holds a promotion that has been given up.
+NoSeal(m) == m
+
+\* Recovery takes a target that has the intended value for one that it wrote.
+UnequalValues ==
+  SelectSeq(journal.writes, LAMBDA w : ~Changed(w.resource) \/ world[w.resource] # w.value)
+
+\* After any outside write, the driver reports a clash for the later writes of a promotion.
+AnyExcuse == outside > 0 /\ core.head.at > 0
 
 \* AOSpec's rule: anything may run early, and is reused if the file system's hash is the same.
 NoBarrier(c) == FALSE

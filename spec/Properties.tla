@@ -7,7 +7,7 @@
 EXTENDS Protocol
 
 \* The agent and the outside world see some serial run.  Init includes S!Init, so this gives S!Spec.
-RefinesSerial == [][UNCHANGED visible \/ S!Next]_visible
+RefinesSerial == [][S!Next]_visible
 
 \* The agent is about to be given the result of a candidate, whose sandbox is Box.
 Reusing == Due("Answer") /\ Order.candidate # None
@@ -45,20 +45,21 @@ Snapshot ==
 \* Less than Snapshot: the reads were current together at some moment of the validation.
 Together == Reusing /\ HasReads => \E w \in Range(ghost.moments) : CurrentIn(w)
 
-\* Where every target is Swappable: no promotion buries a change to what its call read.
+\* The writes that land in a step.
+New == {effects'[i] : i \in Len(effects) + 1..Len(effects')}
+
+\* Where the store can compare and swap: no promotion buries an outsider's change.
 NoLostWrite ==
-  [][\A r \in Resources :
-       /\ journal.promotion /\ outside' = outside /\ version'[r] # version[r]
-       /\ r \in Range(Tool[S!Call.tool].reads)
-       => world[r] = ghost.moments[1][r]]_version
+  [][journal.promotion => \A e \in New : world[e.resource] = ghost.replaces[e.resource]]_effects
+
+\* Where it is atomic too: nobody sees a part of a call's writes, and no call ends with a part.
+AllOrNothing == S!Landed \in {{}, S!Targets}
+NeverPartial == \A a \in Range(answers) : a.outcome # "partial"
 
 \* In-order commit.  Only the oldest unanswered call is answered, or has a write land.
-Lands == Len(effects') > Len(effects)
-Effect == effects'[Len(effects')]
-
 InOrderCommit ==
-  [][/\ Lands => Effect.call = S!Current
-     /\ answers' # answers /\ Due("Answer") => Order.call = S!Current]_visible
+  [][/\ \A e \in New : e.call = S!Current
+     /\ answers' # answers /\ Due("Answer") => Order.call = S!Current]_<<answers, effects>>
 
 (***************************************************************************)
 (* No leak.  But for outsiders, the world changes only by a write of an    *)
@@ -68,13 +69,14 @@ InOrderCommit ==
 (***************************************************************************)
 
 NoLeak ==
-  [][/\ world' # world /\ outside' = outside => Lands
-     /\ Lands => /\ Effect.call \in S!Open
-                 /\ Effect.resource \in Writes(calls[Effect.call].tool)
-                 /\ calls[Effect.call].standing \in
-                      {"approved"} \cup IF journal.promotion THEN {"cancelled", "crashed"} ELSE {}
+  [][/\ world' # world /\ outside' = outside => New # {}
+     /\ \A e \in New :
+          /\ e.call \in S!Open
+          /\ e.resource \in Writes(calls[e.call].tool)
+          /\ calls[e.call].standing \in
+               {"approved"} \cup IF journal.promotion THEN {"cancelled", "crashed"} ELSE {}
      /\ answers' # answers /\ answers'[S!Current].outcome \in {"denied", "dropped", "lost"} =>
-          S!Landed = {}]_visible
+          S!Landed = {}]_<<world, answers, effects>>
 
 (***************************************************************************)
 (* Effect once.  An irreversible effect starts only in its call's turn, at *)
@@ -84,19 +86,18 @@ NoLeak ==
 Irreversible == {"counter", "server"}
 
 EffectOnce ==
-  [][/\ Lands /\ Effect.resource \in Irreversible =>
-          /\ S!Open # {} /\ Effect.call = S!Current /\ S!Call.standing # "held"
-          /\ Effect \notin Range(effects)
+  [][/\ \A e \in New : e.resource \in Irreversible =>
+          /\ S!Open # {} /\ e.call = S!Current /\ S!Call.standing # "held"
+          /\ e \notin Range(effects)
      /\ answers' # answers /\ S!Call.standing = "crashed" /\ S!Landed \cap Irreversible # {} =>
-          answers'[S!Current].outcome = "unknown"]_visible
+          answers'[S!Current].outcome = "unknown"]_<<answers, effects>>
 
-\* Recovery redoes no write that has landed, nor one over an outsider's change to what was read.
+\* Recovery redoes no write that has landed, nor one over a value that it wasn't to replace.
 NoBlindRedo ==
   [][~driver.up /\ driver'.todo # <<>> /\ driver'.todo[1].type = "Promote" =>
        \A r \in Range(driver'.todo[1].writes) :
          /\ [call |-> journal.call, resource |-> r] \notin Range(effects)
-         /\ r \in Range(Tool[calls[journal.call].tool].reads) =>
-              \A w \in Range(ghost.moments) : w[r] = ghost.moments[1][r]]_driver
+         /\ world[r] = ghost.replaces[r]]_(driver.up)
 
 \* Use once.  An answer comes from a finished run that has answered no other call,
 UseOnce == Reusing => Box.stage = "done"
@@ -112,9 +113,8 @@ BlindChoice ==
 
 \* No guess published.  Every prediction behind a reused result has come true.
 NoGuessPublished ==
-  /\ \A a \in Range(answers) : a.observation # "nonsense"
-  /\ Reusing => \A g \in Box.guesses :
-       g.call < S!Current /\ answers[g.call] = S!Ended("committed", g.observation, {})
+  Reusing => \A g \in Box.guesses :
+    g.call < S!Current /\ answers[g.call] = S!Ended("committed", g.observation, {})
 
 \* A candidate does not start while an earlier call has yet to produce one of its operands.
 WaitsForOperands ==
@@ -139,7 +139,8 @@ InStep ==
 (***************************************************************************)
 
 Duty ==
-  \/ Obey \/ Begin \/ Timeout \/ Land \/ ReportLanding \/ ReportClash \/ Restart \/ Abandon
+  \/ Obey \/ Begin \/ Timeout \/ Restart \/ Abandon
+  \/ Land \/ ReportLanding \/ ReportClash \/ ReportFailure
   \/ RealRead \/ Intend \/ RealWrite \/ RealEnd
   \/ ApproveCall \/ DenyCall
 

@@ -19,6 +19,11 @@ NeverOutlivesItsParent == ~(Reusing /\ Box.under # Nothing /\ Boxes({"gone"}) # 
 
 NeverRecovers == \A a \in Range(answers) : a.outcome # "recovered"
 
+NeverReusesAnError == ~(Reusing /\ Box.tool = "find" /\ Box.view = <<Absent>>)
+
+\* The tool was given the store's error in the middle of a promotion, and went on to write.
+NeverResumes == ~(core.head.conflicts # <<>> /\ driver.real # NoRun /\ driver.real.last # <<>>)
+
 NeverCommitsAMacro == ~(Reusing /\ S!Call.chooser = "macro")
 
 \* With one candidate and this constraint, the second call's work ends before the first call's.
@@ -27,18 +32,18 @@ NeverOutOfOrder == ~(Reusing /\ Order.call = 2 /\ Box.call = 2)
 
 -----------------------------------------------------------------------------
 (***************************************************************************)
-(* What is not promised.  NoLostWrite, RefinesSerial, Together and         *)
-(* OwnHistory join these in models that go beyond their conditions.        *)
+(* What is not promised.  Several of the properties join these, in models  *)
+(* that go beyond their conditions.                                        *)
 (***************************************************************************)
-
-\* Atomic visibility: an outsider sees all of a promotion or none of it.
-AllOrNothing == journal.promotion /\ S!Open # {} => S!Landed \in {{}, Writes(S!Call.tool)}
 
 \* Secrecy of intent: an outside service is read only for a call that was issued.
 Discreet ==
   \A c \in Boxes({"running", "done"}) :
     (\E read \in Range(driver.boxes[c].reads) : read.resource = "remote") =>
       \E call \in Range(calls) : call.tool = driver.boxes[c].tool
+
+\* A constraint that leaves only the calls that reuse a candidate.
+NoRealRun == ~Due("Run")
 
 \* An agent with a mind of its own: it appends, and then only looks.
 AppendThenLook(n) == IF n = 1 THEN {"append"} ELSE {"look"}

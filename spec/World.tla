@@ -26,12 +26,13 @@ OutsideValues(r, now) == IF r \in {"counter", "clock"} THEN {now + 1} ELSE {Abse
 
 (***************************************************************************)
 (* A tool reads some resources in order, and then writes some.  It may do  *)
-(* more than it declares.  An opaque one reads unseen by any tracer.       *)
+(* more than it declares.  An opaque one reads unseen by any tracer.  If a *)
+(* write gives an error, the tool ends there, unless it carries on.        *)
 (***************************************************************************)
 
 Does(reads, writes, declares) ==
   [reads |-> reads, writes |-> writes, declares |-> declares,
-   opaque |-> FALSE, lease |-> 0, needs |-> {}, makes |-> {}]
+   opaque |-> FALSE, carriesOn |-> FALSE, lease |-> 0, needs |-> {}, makes |-> {}]
 
 Tool ==
   [think   |-> Does(<<>>, <<>>, {"pure"}),
@@ -41,6 +42,8 @@ Tool ==
    append  |-> Does(<<"x">>, <<"x">>, {"read", "buffered"}),
    copy    |-> Does(<<"x">>, <<"y">>, {"read", "buffered"}),
    spread  |-> Does(<<"x">>, <<"x", "y">>, {"read", "buffered"}),
+   salvage |-> [Does(<<"x">>, <<"x", "y">>, {"read", "buffered"}) EXCEPT !.carriesOn = TRUE],
+   touch   |-> Does(<<>>, <<"y">>, {"buffered"}),
    feed    |-> Does(<<>>, <<"pipe">>, {"buffered"}),
    fetch   |-> Does(<<"remote", "x">>, <<>>, {"read", "external"}),
    stamp   |-> Does(<<"x", "clock">>, <<>>, {"read", "timed"}),
@@ -69,7 +72,14 @@ Sum(view) == IF view = <<>> THEN 0 ELSE Head(view) + Sum(Tail(view))
 
 Observation(view) == ToString(view)
 
+\* What a run observes if some of its writes gave errors, and an error of the store's by itself.
+Troubled(view, errors) == IF errors = <<>> THEN Observation(view) ELSE ToString(<<view, errors>>)
+StoreError == "the store's error"
+
 Written(r, view, world) == IF r = "counter" THEN world[r] + 1 ELSE 1 + Sum(view)
+
+After(writes, view, world) ==
+  [r \in Resources |-> IF r \in Elements(writes) THEN Written(r, view, world) ELSE world[r]]
 
 \* The views that a run can reach from this one while the world stands still.
 RECURSIVE ReadOn(_, _, _)

@@ -76,9 +76,7 @@ def _export(manifest: Manifest, models: Sequence[Model], folder: Path) -> None:
         shutil.copy(module, folder)
     for model in models:
         (folder / f"{model.name}.cfg").write_text(manifest.config(model), encoding="utf-8")
-    print(
-        f"In {folder}, run: java -cp tla2tools.jar tlc2.TLC -deadlock -config NAME {judge.MODULE}"
-    )
+    print(f"In {folder}, run: java -jar tla2tools.jar -config NAME {judge.MODULE}")
 
 
 def _check(

@@ -12,8 +12,7 @@ _ACTION = re.compile(r"^<(\w+) line \d+, col \d+ to .* of module Protocol.*>: \d
 
 
 def explore(manifest: Manifest, model: Model) -> Result:
-    # A bounded model runs out of steps, which is no deadlock. Progress finds the real ones.
-    options = ["-deadlock", *(["-coverage", "600"] if model.coverage else [])]
+    options = ["-coverage", "600"] if model.coverage else []
     brief = model.states < _BRIEF_STATES and not model.deep
     return run(MODULE, manifest.config(model), options=options, brief=brief)
 

@@ -39,7 +39,7 @@ def _step(action: str, old: State, new: State) -> Iterator[str]:
             yield f"The {call['chooser']} issues call {number}: {call['tool']}{held}{expecting}."
         else:
             yield f"Call {number} is {call['standing']}."
-    elif old["version"] != new["version"]:
+    elif old["effects"] != new["effects"] or action == "Outsider":
         yield _write(action, old, new)
     else:
         yield from _driver(action, old, new)
@@ -74,28 +74,35 @@ def _candidate(action: str, old: State, new: State) -> str:
     record = known.get("record", {})
     mishaps = [text for field, text in _MISHAPS.items() if not record.get(field, True)]
     writes = ", ".join((*record.get("writes", ()), *record.get("stranded", ())))
+    mishaps += ["meets a passing error"] if record.get("observation") == "flake" else []
     buffered = f", with {writes} written in its sandbox" if writes else ""
     return f"Candidate {number} {mishaps[0] if mishaps else 'finishes'}{buffered}."
 
 
 def _write(action: str, old: State, new: State) -> str:
-    resource = next(r for r in new["version"] if new["version"][r] != old["version"][r])
-    value = new["world"][resource]
-    if action == "Outsider" and resource == "clock":
-        return f"The clock moves on to {value}."
+    landed = [effect["resource"] for effect in new["effects"][len(old["effects"]) :]]
+    resources = landed or [r for r in new["world"] if new["world"][r] != old["world"][r]]
+    if resources == ["clock"]:
+        return f"The clock moves on to {new['world']['clock']}."
     who = {"Outsider": "An outsider", "Land": "The promotion", "RealWrite": "The real run"}
-    return f"{who.get(action, 'The candidate, unstopped,')} sets {resource} = {value}."
+    values = " and ".join(f"{r} = {new['world'][r]}" for r in resources)
+    return f"{who.get(action, 'The candidate, unstopped,')} sets {values}."
 
 
 def _driver(action: str, old: State, new: State) -> Iterator[str]:
     match action:
         case "Begin":
             yield f"Call {old['core']['buffer'][0]['id']} reaches the head."
-        case "Probe":
+        case "Probe" | "Recheck":
             resource = old["driver"]["probe"]["reads"][0]["resource"]
-            yield f"Validation looks at {resource}, which is {old['world'][resource]}."
+            verb = "looks at" if action == "Probe" else "compares the value of"
+            yield f"Validation {verb} {resource}, which is {old['world'][resource]}."
         case "ReportClash":
             yield f"The write to {old['driver']['landing']['writes'][0]} gives way."
+        case "FailLanding" | "FailRealWrite":
+            yield f"The store gives an error for {', '.join(sorted(new['trouble']['failed']))}."
+        case "Stray":
+            yield "The resumed run strays from the early one."
         case "RealRead":
             yield f"The real run reads {new['driver']['real']['view'][-1]}."
         case "Crash":
@@ -124,6 +131,8 @@ def _command(state: State, *, last: bool = False) -> Iterator[str]:
             yield f"Recovery sets out to write {', '.join(order['writes'])}."
         case "Run":
             yield f"Call {order['call']} runs for real."
+        case "Resume":
+            yield f"Call {order['call']} goes on for real, and its tool is given the error."
         case "Answer":
             parts = [f"Call {order['call']} is answered: {order['outcome']}"]
             parts += [f"having seen {order['observation']}"] if order["observation"] else []

@@ -60,9 +60,10 @@ NO_FALSE_ACCEPT = Claim(
         s.ran(candidate) == s.asked_for(call),
         x.ended(_RECORD),
         x.intact(_RECORD),
+        Not(x.may_have_passed(candidate)),
         Not(s.has(candidate, the(Effect.IRREVERSIBLE))),
         Implies(_TRACED, _every_read(_SINCE_COMMIT_POINT)),
-        Implies(_TRACED, _every_read(Or(x.by_value(d), _AT_COMMIT_POINT))),
+        Implies(_TRACED, _every_read(Or(x.by_value(d), s.loose, _AT_COMMIT_POINT))),
         ForAll(r, Implies(s.wrote(candidate, r), x.writes(_RECORD, r))),
         ForAll(
             t, Implies(s.clocked(candidate, t), s.reached(call) - t <= x.lease(s.asked_for(call)))
@@ -96,7 +97,9 @@ ANSWER_IN_ORDER = Claim(
 )
 
 RUN_IN_ORDER = Claim(
-    "a real run starts at the head", (controller.RUN,), And(_at_head(call), Not(s.refused(call)))
+    "a real run starts at the head",
+    (controller.RUN, controller.RESUME),
+    And(_at_head(call), Not(s.refused(call))),
 )
 
 USE_ONCE = Claim("use once", (controller.REUSE,), And(Not(s.spent(candidate)), s.runs(call) == 0))

@@ -165,6 +165,7 @@ SQUASH = _rule(
     **_USE_UP,
     validating=If(s.validating == candidate, NOBODY, s.validating),
     checked=lambda d: And(s.validating != candidate, s.checked(d)),
+    loose=And(s.validating != candidate, s.loose),
 )
 
 # Reuse
@@ -174,10 +175,13 @@ PROBE = _rule(  # The commit point.
     {"it has finished": s.done(candidate), "a call is at the head": s.begun != 0},
     validating=candidate,
     checked=empty,
+    loose=NO,
     snapshot=s.current,
     snapshot_for=s.begun,
     was=lambda r, value: value == x.content(r, s.current(r)),
 )
+
+_PROBED = x.resource_of(x.read)
 
 PASS_READ = _rule(  # One version in a `Probed` that the core does not answer with a squash.
     "Probed",
@@ -189,8 +193,14 @@ PASS_READ = _rule(  # One version in a `Probed` that the core does not answer wi
             s.bound(x.source_of(x.read), x.resource_of(x.read), x.version),
         ),
     },
-    {"a probe gives the current version": x.version == s.current(x.resource_of(x.read))},
+    {
+        "a probe gives the current version, or says that only the value is": Or(
+            x.version == s.current(_PROBED),
+            And(x.loosely, x.content(_PROBED, x.version) == x.content(_PROBED, s.current(_PROBED))),
+        )
+    },
     checked=add(s.checked, x.read),
+    loose=Or(s.loose, x.loosely),
 )
 
 _ACCEPTABLE: Clauses = {
@@ -208,6 +218,7 @@ _ACCEPTABLE: Clauses = {
     "record check of the trace": x.complete(_RECORD),
     "record check of the end": x.ended(_RECORD),
     "record check of the observation": x.intact(_RECORD),
+    "record check of an error": Not(x.may_have_passed(candidate)),
     "effect check of the class": Not(_has(Effect.IRREVERSIBLE)),
     "effect check of the writes": ForAll(r, Not(x.stranded(_RECORD, r))),
 }
@@ -252,7 +263,7 @@ _LEAVE: Clauses = {
     "chooser_of": put(s.chooser_of, call, the(Chooser.AGENT)),
     **dict.fromkeys(("begun", "since", "validating", "promoting", "promoted"), NOBODY),
     **dict.fromkeys(("checked", "written"), empty),
-    **dict.fromkeys(("in_doubt", "may_land"), NO),
+    **dict.fromkeys(("in_doubt", "may_land", "loose"), NO),
     "answered": add(s.answered, call),
 }
 
@@ -271,6 +282,7 @@ REUSE = _rule(
         "a comparison by value is owned up to": ForAll(
             d, Implies(And(x.reads(_RECORD, d), x.by_value(d)), x.caveats(the(Caveat.BY_VALUE)))
         ),
+        "so is a probe that made one": Implies(s.loose, x.caveats(the(Caveat.BY_VALUE))),
         "an opaque read is owned up to": Implies(
             _has(Effect.OPAQUE), x.caveats(the(Caveat.OVERLAP))
         ),
@@ -306,9 +318,36 @@ RUN = _rule(
     since=NOBODY,
     validating=NOBODY,
     checked=empty,
+    loose=NO,
     stopped=NO,
     runs=put(s.runs, call, s.runs(call) + 1),
     may_change=may_write(s.action_of(call)),
+)
+
+SEAL = _rule(  # The intent of a real run takes the place of the promotion's.
+    "Journal after a failed write",
+    {"it is being promoted or recovered": And(s.promoting == call, Not(s.in_doubt))},
+    **dict.fromkeys(("promoting", "promoted", "validating"), NOBODY),
+    **dict.fromkeys(("checked", "written"), empty),
+    **dict.fromkeys(("may_land", "loose"), NO),
+    redoable=put(s.redoable, call, NO),
+)
+
+_AS_FOR_ANY_RUN = (
+    "the call is at the head",
+    "nothing is being promoted",
+    "a macro did not choose it",
+)
+
+RESUME = _rule(
+    "Resume",
+    {
+        **{name: RUN.checks[name] for name in _AS_FOR_ANY_RUN},
+        "it is journalled": s.journalled == call,
+        "an unreviewed drafter did not choose it": s.chooser_of(call) != the(Chooser.DRAFTER),
+    },
+    {},
+    **{**RUN.updates, "may_change": YES},
 )
 
 INTEND = _rule("Intend", {}, asking=YES)
@@ -347,6 +386,7 @@ CLEAR = _rule(
     written=empty,
     validating=NOBODY,
     checked=empty,
+    loose=NO,
     journal=put(s.journal, call, NO),
     redoable=put(s.redoable, call, NO),
     may_land=NO,

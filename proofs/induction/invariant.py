@@ -15,6 +15,12 @@ def _first(s: System, call: Term) -> Term:
     return And(s.queued(call), ForAll(k, Implies(s.queued(k), call <= k)))
 
 
+def _recovered(s: System, call: Term) -> Term:
+    """Its recovery is under way, or was given up after an error and is about to be answered."""
+    given_up = And(s.promoting == 0, s.issued(call), Not(s.hidden(call)))
+    return And(s.promoted == 0, Or(s.promoting == call, given_up))
+
+
 def _calls(s: System) -> Clauses:
     new = k > s.old_calls
     unwanted = Or(s.refused(k), s.cancelled(k))
@@ -38,7 +44,7 @@ def _calls(s: System) -> Clauses:
             k,
             Implies(
                 s.queued(k),
-                And(k <= s.last_call, Or(new, And(s.promoting == k, s.promoted == 0))),
+                And(k <= s.last_call, Or(new, _recovered(s, k))),
             ),
         ),
         "the buffer is faithful": ForAll(
@@ -269,7 +275,7 @@ def _versions(s: System) -> Clauses:
                 And(
                     s.was(resource, x.value_of(d)),
                     Implies(
-                        x.versioned(resource),
+                        And(x.versioned(resource), Not(s.loose)),
                         x.content(resource, s.snapshot(resource)) == x.value_of(d),
                     ),
                 ),

@@ -32,6 +32,7 @@ FIXED: dict[str, object] = {
     "no_action": _NO_ACTION,
     "declares": lambda action, effect: effect in action.effects,
     "lease": lambda action: action.lease,
+    "needs_something": lambda action: bool(action.needs),
     "no_record": _NO_RECORD,
     "observed": lambda record: record.observation,
     "reads": lambda record, read: read in record.reads,
@@ -40,6 +41,7 @@ FIXED: dict[str, object] = {
     "complete": lambda record: record.complete,
     "ended": lambda record: record.ended,
     "intact": lambda record: record.intact,
+    "failed": lambda record: record.failed,
     "started": lambda record: record.started,
     "resource_of": lambda read: read.resource,
     "version_of": lambda read: read.version,
@@ -99,6 +101,7 @@ def project(s: State, identifiers: range) -> dict[str, Any]:
         "since": head.since,
         "validating": head.candidate if reads else NONE,
         "checked": _rows(reads if promoting else reads[: head.at]),
+        "loose": head.by_value,
         "promoting": first if promoting else NONE,
         "promoted": head.candidate if promoting else NONE,
         "written": _rows(b.resource for b in head.installed),
@@ -115,8 +118,8 @@ def firings(s: State, event: ev.Event, commands: tuple[cmd.Command, ...]) -> Ite
     rejected = any(isinstance(c, cmd.Squash) and c.candidate == s.head.candidate for c in commands)
     if not (isinstance(event, ev.Probed) and rejected):
         yield from _for_event(s, event)
-    for command in commands:
-        yield from _for_command(command)
+    for index, command in enumerate(commands):
+        yield from _for_command(command, sealing=index == 0 and isinstance(event, ev.Failed))
 
 
 def _for_event(s: State, event: ev.Event) -> Iterator[Firing]:
@@ -137,10 +140,10 @@ def _for_event(s: State, event: ev.Event) -> Iterator[Firing]:
             yield rules.ESCALATE, {"candidate": candidate, "effect": effect}
         case ev.Finish(candidate, record):
             yield rules.FINISH, {"candidate": candidate, "record": record}
-        case ev.Probed(candidate, versions):
+        case ev.Probed(candidate, versions, by_value):
             record = next(c.record for c in s.candidates if c.id == candidate)
             for read, version in zip(record.reads[s.head.at :], versions, strict=False):
-                yield rules.PASS_READ, {"read": read, "version": version}
+                yield rules.PASS_READ, {"read": read, "version": version, "loosely": by_value}
         case ev.Installed(_, versions):
             for resource, version in zip(s.head.writes[s.head.at :], versions, strict=False):
                 yield rules.INSTALLED, {"resource": resource, "version": version}
@@ -148,12 +151,14 @@ def _for_event(s: State, event: ev.Event) -> Iterator[Firing]:
             yield rules.INTEND, {}
         case ev.Ran():
             yield rules.RAN, {}
+        case ev.Failed() if s.head.phase is Phase.RUNNING:
+            yield rules.RAN, {}
         case ev.Recover(call, promotion):
             yield rules.RECOVER, {"call": call, "promotion": promotion}
-        # Discard, Timeout and Clash matter only through their commands.
+        # Discard, Timeout, Clash and any other Failed matter only through their commands.
 
 
-def _for_command(command: cmd.Command) -> Iterator[Firing]:
+def _for_command(command: cmd.Command, *, sealing: bool) -> Iterator[Firing]:
     match command:
         case cmd.Launch(candidate):
             yield rules.LAUNCH, {"candidate": candidate}
@@ -161,6 +166,8 @@ def _for_command(command: cmd.Command) -> Iterator[Firing]:
             yield rules.SQUASH, {"candidate": candidate}
         case cmd.Probe(candidate):
             yield rules.PROBE, {"candidate": candidate}
+        case cmd.Journal(call, candidate) if sealing and candidate == NONE:
+            yield rules.SEAL, {"call": call}
         case cmd.Journal(call, candidate):
             rule = rules.JOURNAL_PROMOTION if candidate else rules.JOURNAL_RUN
             yield rule, {"call": call, "candidate": candidate}
@@ -168,6 +175,8 @@ def _for_command(command: cmd.Command) -> Iterator[Firing]:
             yield rules.PROMOTE, {"candidate": candidate}
         case cmd.Run(call):
             yield rules.RUN, {"call": call}
+        case cmd.Resume(call):
+            yield rules.RESUME, {"call": call}
         case cmd.Stop():
             yield rules.STOP, {}
         case cmd.Answer(call, outcome, observation, candidate, caveats):

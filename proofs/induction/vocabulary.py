@@ -39,6 +39,7 @@ EFFECT, CHOOSER, OUTCOME, CAVEAT = map(_enum, [Effect, Chooser, Outcome, Caveat]
 no_action = z3.Const("no_action", ACTION)
 declares = z3.Function("declares", ACTION, EFFECT, BOOL)
 lease = z3.Function("lease", ACTION, TIME)
+needs_something = z3.Function("needs_something", ACTION, BOOL)
 no_record = z3.Const("no_record", RECORD)
 observed = z3.Function("observed", RECORD, OBSERVATION)
 reads = z3.Function("reads", RECORD, READ, BOOL)
@@ -47,6 +48,7 @@ stranded = z3.Function("stranded", RECORD, RESOURCE, BOOL)
 complete = z3.Function("complete", RECORD, BOOL)
 ended = z3.Function("ended", RECORD, BOOL)
 intact = z3.Function("intact", RECORD, BOOL)
+failed = z3.Function("failed", RECORD, BOOL)
 started = z3.Function("started", RECORD, TIME)
 resource_of = z3.Function("resource_of", READ, RESOURCE)
 version_of = z3.Function("version_of", READ, VERSION)
@@ -65,7 +67,7 @@ e, who = z3.Const("e", EFFECT), z3.Const("who", CHOOSER)
 
 # The arguments of rules.
 call, candidate, now = z3.Ints("call candidate now")
-on_hold, promotion = z3.Bools("on_hold promotion")
+on_hold, promotion, loosely = z3.Bools("on_hold promotion loosely")
 action = z3.Const("action", ACTION)
 chooser = z3.Const("chooser", CHOOSER)
 effect = z3.Const("effect", EFFECT)
@@ -80,7 +82,7 @@ kept_calls = z3.Function("kept_calls", CALL, BOOL)
 kept_bindings = z3.Function("kept_bindings", CANDIDATE, RESOURCE, VERSION, BOOL)
 
 ARGUMENTS = (
-    *(call, candidate, now, on_hold, promotion, action, chooser, effect, record, read),
+    *(call, candidate, now, on_hold, promotion, loosely, action, chooser, effect, record, read),
     *(resource, version, outcome, observation, caveats, kept_calls, kept_bindings),
 )
 
@@ -119,6 +121,7 @@ class Controller:
     since: Term = _variable("since", TIME)
     validating: Term = _variable("validating", CANDIDATE)
     checked: Term = _variable("checked", READ, BOOL)
+    loose: Term = _variable("loose", BOOL)  # Some probe compared a value in place of a version.
     promoting: Term = _variable("promoting", CALL)
     promoted: Term = _variable("promoted", CANDIDATE)  # 0 during a recovery.
     written: Term = _variable("written", RESOURCE, BOOL)
@@ -201,6 +204,13 @@ def empty(*_: Term) -> Term:
 
 def larger(a: Term, b: Term) -> Term:
     return z3.If(a > b, a, b)
+
+
+def may_have_passed(candidate: Term) -> Term:
+    """Its run ended in an error, and had I/O of its own, which no version covers."""
+    classes = (s.has(candidate, the(effect)) for effect in (Effect.EXTERNAL, Effect.OPAQUE))
+    own_io = z3.Or(*classes, needs_something(s.executes(candidate)))
+    return z3.And(failed(s.record_of(candidate)), own_io)
 
 
 def value_of(read: Term) -> Term:

@@ -43,6 +43,11 @@ RUNS: dict[str, Run] = {
         *(core.DRAFT, core.LAUNCH, world.BUFFER, core.FINISH, core.ISSUE, core.BEGIN),
         *(core.JOURNAL_PROMOTION, world.CRASH, core.RECOVER, core.PROMOTE, world.LAND, core.END),
     ],
+    "a promotion meets an error, and goes on as a real run": [
+        *(core.DRAFT, core.LAUNCH, world.BUFFER, core.FINISH, core.ISSUE, core.BEGIN),
+        *(core.JOURNAL_PROMOTION, core.PROMOTE, world.LAND, core.SEAL, core.RESUME, core.SQUASH),
+        *(core.REST, world.TAKE_EFFECT, core.RAN, core.END, core.CLEAR),
+    ],
     "a barrier is squashed, a call denied and another cancelled": [
         *(core.DRAFT, core.LAUNCH, (core.ESCALATE, x.effect == the(Effect.IRREVERSIBLE))),
         *(core.SQUASH, core.ISSUE, core.DENY, core.END, core.ISSUE, core.BEGIN, core.RUN),

@@ -25,7 +25,7 @@ from proofs.induction.vocabulary import (
 FRESH_CONTROLLER: Clauses = {
     **dict.fromkeys(("last_call", "last_candidate", "begun", "since", "validating"), NOBODY),
     **dict.fromkeys(("promoting", "promoted", "real", "journalled"), NOBODY),
-    **dict.fromkeys(("asking", "stopped", "in_doubt", "may_land", "may_change"), NO),
+    **dict.fromkeys(("asking", "stopped", "loose", "in_doubt", "may_land", "may_change"), NO),
     **dict.fromkeys(("queued", "held", "approved", "live", "running", "done", "has"), empty),
     **dict.fromkeys(("bound", "checked", "written"), empty),
     "resting": YES,

@@ -164,11 +164,33 @@ def _suffixes() -> Iterator[ev.Event]:
     yield from (*_real_runs(1, 2, 3), ev.Ran(1, "b"), ev.Draft(1, LOOK), ev.Finish(1, PLAIN))
 
 
+def _failures() -> Iterator[ev.Event]:
+    """A promotion whose writes give errors, for each chooser and caveat, with a child on top."""
+    yield from (ev.Issue(1, LOOK), ev.Issue(2, EDIT), ev.Issue(2, EDIT, chooser=Chooser.MACRO))
+    yield from (*_real_runs(1, 2), ev.Cancel(2), ev.Intend(2), ev.Draft(1, EDIT))
+    yield from (ev.Finish(1, Record("a", (X, Y), ("x", "y", "z"))), ev.Escalate(1, Effect.TIMED))
+    for version, by_value in product(("v1", "v2"), (False, True)):
+        yield ev.Probed(1, (version,), by_value)
+    yield from (ev.Installed(2, ("v3",)), ev.Clash(2), ev.Failed(1, "e"))
+    yield from (ev.Failed(2, "e", *flags) for flags in product((False, True), repeat=2))
+    yield from (ev.Draft(2, EDIT, parent=1), ev.Finish(2, _reads_from(1)), ev.Finish(2, PLAIN))
+
+
+def _errors() -> Iterator[ev.Event]:
+    """Runs that end in an error, with and without I/O of their own."""
+    for action in (LOOK, PEEK, evolve(LOOK, needs=FETCH.needs)):
+        yield from (ev.Issue(1, action), ev.Draft(1, action, call=1))
+    yield from (ev.Escalate(1, Effect.EXTERNAL), ev.Finish(1, PLAIN), *_real_runs(1))
+    yield ev.Finish(1, evolve(PLAIN, failed=True))
+
+
 def _recovery() -> Iterator[ev.Event]:
     """Journalled intents of each kind, with targets that have and have not changed since."""
     x, y, z = ev.Target("x", "v1", "v1"), ev.Target("y", "v2", "v2"), ev.Target("z", "v1", "v2")
     for call in (1, 2):
-        yield from (ev.Recover(call, True, targets) for targets in ((), (z,), (x, y), (x, z, y)))
+        for targets, atomic in product(((), (z,), (x, y), (x, z, y)), (False, True)):
+            yield ev.Recover(call, True, targets, atomic)
+        yield from (ev.Failed(call, "e", in_doubt, True) for in_doubt in (False, True))
         yield from (ev.Recover(call, False), ev.Recover(call, False, (x,)), ev.Cancel(call))
         yield from (ev.Installed(call, ("v3",)), ev.Installed(call, ("v3", "v4")), ev.Clash(call))
     yield from (ev.Issue(2, PEEK), ev.Issue(2, LOOK, chooser=Chooser.REVIEWER), *_real_runs(1, 2))
@@ -210,5 +232,7 @@ ALPHABETS = (
     _alphabet("choosers", _choosers(), *_ALL_MODES),
     _alphabet("suffixes", _suffixes(), *_ALL_MODES),
     _alphabet("macros", _choosers(), Chooser.MACRO),
+    _alphabet("failures", _failures(), Chooser.MACRO),
+    _alphabet("errors", _errors()),
     _alphabet("recovery", _recovery(), Chooser.REVIEWER),
 )

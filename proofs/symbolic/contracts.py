@@ -90,6 +90,16 @@ def record_check(complete: bool, ended: bool, intact: bool, observation: int) ->
     return checks.objection(_state(c), c) == (None if sound else (Cause.RECORD, ""))
 
 
+def record_check_of_an_error(failed: bool, seen: Effect, needs: bool) -> bool:
+    """A run that did or did not end in an error, with any effect, and 0 or 1 operands.
+
+    post: _
+    """
+    c = _done(Record("", failed=failed), action=_action(0, 0, (False, needs, False)))
+    own_io = needs or seen in (Effect.EXTERNAL, Effect.OPAQUE)
+    return checks.record_check(evolve(c, effects=c.effects | {seen})) == (not (failed and own_io))
+
+
 def effect_check(chooser: Chooser, seen: Effect, writes: bool, stranded: bool) -> bool:
     """Any chooser, any effect beyond the declared one, and 0 or 1 captured and stranded writes.
 
@@ -110,7 +120,7 @@ def dependency_check_of_the_clock(timed: bool, lease: int, started: int, since: 
     """
     c = _done(Record("", started=started), action=_action(0, lease, (timed, False, False)))
     passes = checks.lease_check(c, since)
-    owns_up = Caveat.LEASE in checks.caveats(c, since)
+    owns_up = Caveat.LEASE in checks.caveats(c, Head(since=since))
     return passes == (not timed or started + lease >= since) and owns_up == (
         timed and started < since
     )
@@ -244,6 +254,42 @@ def promotion(lands: Flags, child_done: bool, related: bool) -> bool:
     )
 
 
+def failed_write(landed: int, in_doubt: bool, resumable: bool, by_value: bool) -> bool:
+    """Three writes, of which 0 to 2 land before the next gives an error.
+
+    pre: 0 <= landed <= 2
+    post: _
+    """
+    s = _state(_done(Record("a", (Read("x", "v"),), _RESOURCES)))
+    for event in (ev.Begin(1, 0), ev.Probed(1, ("v",), by_value)):
+        s, _ = step.step(s, event)
+    left: tuple[str, ...] = _RESOURCES
+    for _ in range(landed):
+        s, left = step.step(s, ev.Installed(1, ("w",)))[0], left[1:]
+    _, out = step.step(s, ev.Failed(1, "error", in_doubt, resumable))
+    squash, journal = cmd.Squash(1, Cause.REFUSED, left[0]), cmd.Journal(1, NONE)
+    if not landed and not in_doubt:
+        return out == (cmd.Clear(1), squash, journal, cmd.Run(1))
+    if resumable and not by_value:
+        return out == (journal, cmd.Resume(1, 1), squash)
+    outcome = Outcome.UNKNOWN if in_doubt else Outcome.PARTIAL
+    return out == (journal, cmd.Answer(1, outcome, "error", conflicts=left), cmd.Clear(1), squash)
+
+
+def atomic_recovery(before: Three, now: Three) -> bool:
+    """A journalled atomic promotion of three writes, with any versions before it and now.
+
+    post: _
+    """
+    targets = tuple(ev.Target(_RESOURCES[i], _text(before[i]), _text(now[i])) for i in range(3))
+    _, out = step.step(State(), ev.Recover(1, True, targets, atomic=True))
+    untouched = [before[i] == now[i] for i in range(3)]
+    if all(untouched):
+        return out == (cmd.Promote(NONE, _RESOURCES),)
+    outcome = Outcome.DROPPED if any(untouched) else Outcome.UNKNOWN
+    return isinstance(out[0], cmd.Answer) and out[0].outcome is outcome
+
+
 def recovery(before: Three, now: Three) -> bool:
     """A journalled promotion of three writes, with any versions before it and now.
 
@@ -298,6 +344,7 @@ def squashing(stacked: Flags, done: Pair, uses: Flags, guesses: Pair) -> bool:
 CONTRACTS = (
     action_check,
     record_check,
+    record_check_of_an_error,
     effect_check,
     dependency_check_of_the_clock,
     dependency_check_of_reads,
@@ -307,6 +354,8 @@ CONTRACTS = (
     effect_order,
     escalation_only_adds,
     promotion,
+    failed_write,
     recovery,
+    atomic_recovery,
     squashing,
 )

@@ -9,6 +9,7 @@ from inorder_core._machine.state import (
     Chooser,
     Effect,
     Entry,
+    Head,
     Kind,
     Phase,
     Read,
@@ -62,7 +63,10 @@ def action_check(e: Entry, c: Candidate) -> bool:
 
 
 def record_check(c: Candidate) -> bool:
-    return c.record.complete and c.record.ended and c.record.intact
+    # No version shows whether an error of the run's own I/O has passed since.
+    own_io = Effect.EXTERNAL in c.effects or Effect.OPAQUE in c.effects or bool(c.action.needs)
+    may_have_passed = c.record.failed and own_io
+    return c.record.complete and c.record.ended and c.record.intact and not may_have_passed
 
 
 def effect_check(e: Entry, c: Candidate) -> bool:
@@ -105,13 +109,19 @@ def objection(s: State, c: Candidate) -> tuple[Cause, str] | None:
     return None
 
 
-def caveats(c: Candidate, since: int) -> frozenset[Caveat]:
+def caveats(c: Candidate, head: Head) -> frozenset[Caveat]:
     applies = {
-        Caveat.LEASE: Effect.TIMED in c.effects and c.record.started < since,
-        Caveat.BY_VALUE: any(read.kind is Kind.VALUE for read in c.record.reads),
+        Caveat.LEASE: Effect.TIMED in c.effects and c.record.started < head.since,
+        Caveat.BY_VALUE: head.by_value or any(read.kind is Kind.VALUE for read in c.record.reads),
         Caveat.OVERLAP: Effect.OPAQUE in c.effects,
     }
     return frozenset(caveat for caveat, holds in applies.items() if holds)
+
+
+def may_resume(e: Entry, c: Candidate, head: Head) -> bool:
+    """Whether a failed promotion may go on as a real run, whose answer has to be exact."""
+    exact = not head.conflicts and not caveats(c, head)
+    return exact and e.standing is Standing.APPROVED and may_run(e)
 
 
 def rests_on(c: Candidate, lost: frozenset[int], on_guess: frozenset[int]) -> bool:

@@ -19,6 +19,7 @@ class Cause(StrEnum):
     TIMEOUT = auto()
     UNCLAIMED = auto()  # Its call no longer needs it.
     DISCARDED = auto()
+    REFUSED = auto()  # The store gave an error for one of its writes.
 
 
 class Outcome(StrEnum):
@@ -27,10 +28,10 @@ class Outcome(StrEnum):
     COMMITTED = auto()
     DENIED = auto()
     CANCELLED = auto()  # If it was running for real, it may be partly or wholly done.
-    DROPPED = auto()  # Somebody other than the agent chose it, and that choice did not hold.
-    PARTIAL = auto()  # Some of its writes gave way to newer ones.
+    DROPPED = auto()  # Nothing was done: another's choice, or an atomic redo, did not hold.
+    PARTIAL = auto()  # Some of its writes gave way to newer ones, or met an error.
     RECOVERED = auto()  # A crash took its observation, and all of its writes have landed.
-    UNKNOWN = auto()  # A crash hid whether it took effect. It is not tried again.
+    UNKNOWN = auto()  # A crash or an error hid whether it took effect. It is not tried again.
 
 
 class Caveat(StrEnum):
@@ -74,7 +75,10 @@ class Probe:
 
 @frozen
 class Journal:
-    """Store the intent to promote `candidate`, or with NONE to run for real, before going on."""
+    """Store the intent to promote `candidate`, or with NONE to run for real, before going on.
+
+    It takes the place of the call's earlier intent, if there is one, with no moment between them.
+    """
 
     call: int
     candidate: int
@@ -82,7 +86,10 @@ class Journal:
 
 @frozen
 class Promote:
-    """Make these writes in order, sending `Installed` or `Clash`. NONE redoes a journal's."""
+    """Make these writes in order, sending `Installed`, `Clash` or `Failed` of each.
+
+    NONE redoes a journal's. A store that can make them all at once, or none, should.
+    """
 
     candidate: int
     writes: tuple[str, ...]
@@ -93,6 +100,18 @@ class Run:
     """Run the head for real, and send `Ran`."""
 
     call: int
+
+
+@frozen
+class Resume:
+    """Turn a failed promotion into the real run that would have met the same error.
+
+    The tool runs again on what `candidate` read, and changes nothing until it comes to the write
+    that failed. That write gives it the store's error. From there on it runs for real, up to `Ran`.
+    """
+
+    call: int
+    candidate: int
 
 
 @frozen
@@ -121,4 +140,4 @@ class Clear:
     call: int
 
 
-Command = Launch | Squash | Await | Probe | Journal | Promote | Run | Stop | Answer | Clear
+Command = Launch | Squash | Await | Probe | Journal | Promote | Run | Resume | Stop | Answer | Clear

@@ -83,10 +83,14 @@ class Timeout:
 
 @frozen
 class Probed:
-    """The current versions of the candidate's next reads, in the order of its record."""
+    """The current versions of the candidate's next reads, in the order of its record.
+
+    With `by_value`, some stand only for a value that was found to be the same.
+    """
 
     candidate: int
     versions: tuple[str, ...]
+    by_value: bool = False
 
 
 @frozen
@@ -99,9 +103,23 @@ class Installed:
 
 @frozen
 class Clash:
-    """The next write was not made, because its target has changed or refused it."""
+    """The next write was not made, because its target has changed."""
 
     call: int
+
+
+@frozen
+class Failed:
+    """The store gave an error for the next write. `observation` stands for that error.
+
+    The write is `in_doubt` unless its target still has the version from before. `resumable` says
+    that the driver can obey `Resume`. If the resumed run strays, this is sent again, and not `Ran`.
+    """
+
+    call: int
+    observation: str
+    in_doubt: bool = False
+    resumable: bool = False
 
 
 @frozen
@@ -121,7 +139,7 @@ class Ran:
 
 @frozen
 class Target:
-    """A journalled write that is not known to have landed."""
+    """A journalled write that is not known to have landed. An equal value is no such proof."""
 
     resource: str
     before: str
@@ -135,6 +153,7 @@ class Recover:
     call: int
     promotion: bool
     targets: tuple[Target, ...] = ()
+    atomic: bool = False  # The store makes all of the writes at once, or none.
 
 
 Event = (
@@ -151,6 +170,7 @@ Event = (
     | Probed
     | Installed
     | Clash
+    | Failed
     | Intend
     | Ran
     | Recover

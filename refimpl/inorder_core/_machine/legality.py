@@ -49,6 +49,9 @@ def refusal(s: State, event: ev.Event) -> str | None:
             return _at_head(s, call, Phase.PROMOTING) or _fits(versions, left)
         case ev.Clash(call):
             return _at_head(s, call, Phase.PROMOTING)
+        case ev.Failed(call):
+            resumed = s.head.phase is Phase.RUNNING and s.head.conflicts
+            return _at_head(s, call, Phase.RUNNING if resumed else Phase.PROMOTING)
         case ev.Intend(call) | ev.Ran(call):
             return _at_head(s, call, Phase.RUNNING)
         case ev.Recover(call):

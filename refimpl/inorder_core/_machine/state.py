@@ -96,6 +96,7 @@ class Record:
     ended: bool = True  # The run was not cut short.
     intact: bool = True  # The observation is whole, and shared with nobody.
     started: int = 0
+    failed: bool = False  # The observation is an error.
 
 
 @frozen
@@ -151,7 +152,9 @@ class Head:
     journalled: bool = False
     writes: tuple[str, ...] = ()
     installed: frozenset[Binding] = frozenset()
-    conflicts: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()  # In a resumed run, the writes not known to have landed.
+    by_value: bool = False  # Some read was validated by its value.
+    atomic: bool = False  # The promotion that is recovered lands whole or not at all.
 
 
 @frozen

@@ -102,7 +102,7 @@ class Driver:
                 self._journal_error = None
                 if self.journal is not None:
                     self.journal.clear()
-            case cmd.Await() | cmd.Promote() | cmd.Run() | cmd.Stop():
+            case cmd.Await() | cmd.Promote() | cmd.Run() | cmd.Resume() | cmd.Stop():
                 pass  # Each shows in the head's phase, and waits there for the embedder's move.
             case _:
                 assert_never(command)
