@@ -47,7 +47,7 @@ class Environment:
         try:
             python = self.folder / "bin" / "python"
             if not self._is_ready():
-                with _locked(self.folder, progress) as lock:
+                with locked(self.folder, progress) as lock:
                     if not self._is_ready():
                         self._build(lock, progress)
         except OSError as error:
@@ -135,7 +135,7 @@ def cache_folder() -> Path:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path, progress: Progress) -> Iterator[int]:
+def locked(folder: Path, progress: Progress) -> Iterator[int]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_name(f"{folder.name}.lock").open("a") as lock:
         try:

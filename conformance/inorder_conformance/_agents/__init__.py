@@ -1,0 +1,1 @@
+"""Audit an unmodified coding agent by being its model."""
