@@ -10,7 +10,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from inorder import Call, Step
-from inorder._mcp.files import Files, Refused
+from inorder._mcp.files import Files
+from inorder._mcp.paths import Refused
 from inorder._mcp.permitted import PermittedDrafter
 from inorder_core._log.reader import read_log
 from inorder_core._log.replay import replay

@@ -3,80 +3,175 @@
 None carries a hint such as `readOnlyHint`, because a host may skip its prompt on one.
 """
 
+import asyncio
+import inspect
+import os
+import signal
+import sys
 from typing import Annotated, Any
 
-from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CallToolResult, TextContent
+import pydantic
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
 from pydantic import Field
 
-from inorder._api.executor import Executor
-from inorder._calls.results import CommandResult, StrPath
-from inorder._mcp.files import MAX_OUTPUT, Files, Refused
+from inorder._api.executor import Executor, engine_of
+from inorder._calls.results import CommandResult
+from inorder._mcp import wire
+from inorder._mcp.files import Files
+from inorder._mcp.paths import Refused
 from inorder._mcp.permitted import PermittedDrafter
+from inorder._mcp.search import MAX_OUTPUT
 from inorder_core import Call, Effect, Tool
 
 _Path = Annotated[str, Field(description="Relative to the workspace, or absolute and inside it.")]
 _Positive = Annotated[int, Field(ge=1)]
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-async def serve(workspace: str, log: StrPath | None) -> None:
+class _Arguments(pydantic.BaseModel, extra="forbid"):
+    pass
+
+
+class _Shell(_Arguments):
+    """Run a command in a new bash, with no input. Gives its output and its exit code.
+
+    It returns when the shell exits, so `server &` goes on in the background.
+    """
+
+    command: str
+    workdir: Annotated[str, Field(description="Relative to the workspace.")] = ""
+    cwd: Annotated[str, Field(description="Another name for workdir.")] = ""
+    timeout: Annotated[float, Field(gt=0, description="Seconds.")] = 600
+
+
+class _Read(_Arguments):
+    """Read up to `limit` lines of a text file, from line number `offset`."""
+
+    path: _Path
+    offset: _Positive = 1
+    limit: _Positive = 2000
+
+
+class _Write(_Arguments):
+    """Create or replace a file, making its folders if need be."""
+
+    path: _Path
+    content: str
+
+
+class _Edit(_Arguments):
+    """Replace the exact text `old`, which must occur once unless `replace_all` is set."""
+
+    path: _Path
+    old: str
+    new: str
+    replace_all: bool = False
+
+
+class _Search(_Arguments):
+    """Find lines that match a regular expression, in Perl's syntax or POSIX's extended one."""
+
+    pattern: str
+    path: _Path = "."
+    glob: Annotated[str, Field(description="Such as *.py, src/**/*.{ts,tsx} or !*.lock.")] = ""
+
+
+_TOOLS: dict[str, type[_Arguments]] = {
+    "shell": _Shell,
+    "read": _Read,
+    "write": _Write,
+    "edit": _Edit,
+    "search": _Search,
+}
+
+
+async def serve(workspace: str, log: str | os.PathLike[str] | None) -> None:
     files = Files(workspace)
     reads = [Tool(files.read, Effect.OPAQUE), Tool(files.search, Effect.OPAQUE)]
     tools = [*reads, Tool(files.write), Tool(files.edit)]
     async with Executor(workspace, tools=tools, drafter=PermittedDrafter(), log=log) as executor:
-        await _server(executor, workspace).run_stdio_async()
+        server = _server(executor, workspace)
+        lines: Any = wire.messages(sys.stdin.fileno(), engine_of(executor).pause)
+        async with asyncio.TaskGroup() as tasks, stdio_server(lines) as (received, sent):
+            ending = tasks.create_task(_end_on_a_signal(executor))
+            await server.run(received, sent, server.create_initialization_options())
+            ending.cancel()
 
 
-def _server(executor: Executor, workspace: str) -> MCPServer[Any]:
-    instructions = f"Shell and file tools for {workspace}. Calls take effect in the order sent."
-    server: MCPServer[Any] = MCPServer("inorder", instructions=instructions, log_level="WARNING")
+async def _end_on_a_signal(executor: Executor) -> None:
+    """End every run, and then die of the signal: a client may have stopped reading our output."""
+    received: asyncio.Queue[signal.Signals] = asyncio.Queue()
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
+    number = await received.get()
+    try:
+        await executor.aclose()
+    finally:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
 
-    async def call(tool: str, **args: Any) -> str:
+
+def _server(executor: Executor, workspace: str) -> Server[Any]:
+    async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_described(*each) for each in _TOOLS.items()])
+
+    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            return str((await executor.issue(Call(tool, args))).unwrap())
+            arguments = _checked(params.name, params.arguments or {})
+            if isinstance(arguments, _Shell):
+                return await _shell(executor, arguments)
+            result = await executor.issue(Call(params.name, arguments.model_dump()))
+            return _answer(str(result.unwrap()))
         except (Refused, ValueError, OSError) as error:
-            raise ToolError(str(error)) from None
+            return _answer(f"Error executing tool {params.name}: {error}", is_error=True)
 
-    @server.tool()
-    async def shell(
-        command: str,
-        cwd: Annotated[str, Field(description="Relative to the workspace.")] = "",
-        timeout: Annotated[float, Field(gt=0, description="Seconds.")] = 600,
-    ) -> CallToolResult:
-        """Run a command in a new bash, with no input. Gives its output and its exit code."""
-        try:
-            result = await executor.run(command, cwd or None, timeout=timeout)
-        except (ValueError, OSError) as error:
-            raise ToolError(str(error)) from None
-        how = {"reused": result.reused, "reason": result.reason, "caveats": sorted(result.caveats)}
-        return CallToolResult(
-            content=[TextContent(text=_report(result, timeout))],
-            is_error=result.timed_out,
-            _meta={"inorder": how},
-        )
+    instructions = f"Shell and file tools for {workspace}. Calls take effect in the order sent."
+    return Server(
+        "inorder",
+        instructions=_sendable(instructions),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
 
-    @server.tool(structured_output=False)
-    async def read(path: _Path, offset: _Positive = 1, limit: _Positive = 2000) -> str:
-        """Read up to `limit` lines of a text file, from line number `offset`."""
-        return await call("read", path=path, offset=offset, limit=limit)
 
-    @server.tool(structured_output=False)
-    async def write(path: _Path, content: str) -> str:
-        """Create or replace a file, making its folders if need be."""
-        return await call("write", path=path, content=content)
+def _described(name: str, arguments: type[_Arguments]) -> types.Tool:
+    schema = arguments.model_json_schema()
+    del schema["title"], schema["description"]
+    return types.Tool(name=name, description=inspect.getdoc(arguments), input_schema=schema)
 
-    @server.tool(structured_output=False)
-    async def edit(path: _Path, old: str, new: str, replace_all: bool = False) -> str:
-        """Replace the exact text `old`, which must occur once unless `replace_all` is set."""
-        return await call("edit", path=path, old=old, new=new, replace_all=replace_all)
 
-    @server.tool(structured_output=False)
-    async def search(pattern: str, path: _Path = ".", glob: str = "") -> str:
-        """Find lines that match a POSIX extended regular expression, in files named like `glob`."""
-        return await call("search", pattern=pattern, path=path, glob=glob)
+def _checked(tool: str, given: dict[str, Any]) -> _Arguments:
+    if tool not in _TOOLS:
+        raise Refused(f"there is no such tool. The tools are: {', '.join(_TOOLS)}")
+    try:
+        return _TOOLS[tool].model_validate(given)
+    except pydantic.ValidationError as error:
+        faults = "; ".join(f"`{each['loc'][0]}`: {each['msg']}" for each in error.errors())
+        known = ", ".join(_TOOLS[tool].model_fields)
+        raise Refused(f"nothing was done. {faults}. The arguments are: {known}") from None
 
-    return server
+
+async def _shell(executor: Executor, given: _Shell) -> types.CallToolResult:
+    if given.cwd and given.workdir and given.cwd != given.workdir:
+        raise Refused("`workdir` and `cwd` name different folders: give one")
+    folder = os.path.expanduser(given.workdir or given.cwd)
+    result = await executor.run(given.command, folder or None, timeout=given.timeout)
+    reason = _sendable(result.reason)
+    how = {"reused": result.reused, "reason": reason, "caveats": sorted(result.caveats)}
+    report = _report(result, given.timeout)
+    return _answer(report, is_error=result.timed_out, _meta={"inorder": how})
+
+
+def _answer(text: str, **fields: Any) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=_sendable(text))], **fields)
+
+
+def _sendable(text: str) -> str:
+    """A file's name can hold bytes that JSON cannot."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _report(result: CommandResult, timeout: float) -> str:
