@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from inorder._agent.loop import Agent as Agent
     from inorder._agent.macro_commit import MacroCommit as MacroCommit
     from inorder._agent.models import Endpoint as Endpoint
+    from inorder._agent.replies import UnfinishedReply as UnfinishedReply
     from inorder._agent.reviewed_chunks import ReviewedChunks as ReviewedChunks
     from inorder._agent.transcript import Transcript as Transcript
     from inorder._api.executor import Executor as Executor
@@ -45,6 +46,7 @@ _EXPORTS = {
     "inorder._agent.loop": ["Agent"],
     "inorder._agent.macro_commit": ["MacroCommit"],
     "inorder._agent.models": ["Endpoint"],
+    "inorder._agent.replies": ["UnfinishedReply"],
     "inorder._agent.reviewed_chunks": ["ReviewedChunks"],
     "inorder._agent.transcript": ["Transcript"],
     "inorder._config": ["ConfigError"],

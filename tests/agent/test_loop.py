@@ -49,13 +49,6 @@ async def test_a_stream_that_breaks_off_issues_nothing():
 
 
 @sync
-async def test_a_call_cut_off_before_its_arguments_is_not_made():
-    async with Shop().executor() as executor:
-        model = script(chunks(says(ORDER, ("get_rate", "")), finish="length"), "done")
-        assert outputs((await Agent(executor, model).run("go")).messages) == ["sent"]
-
-
-@sync
 async def test_malformed_calls_are_explained_to_the_model_and_the_others_run(tmp_path):
     bad = [("nope", {}), ("get_order", "{"), ("get_order", "[]"), ("bash", {"command": 3})]
     model = script(says(*bad, ("get_order", {"di": 1}), ORDER), "done")

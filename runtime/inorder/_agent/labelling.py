@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from inorder._agent.messages import call_in, messages_of
 from inorder._agent.models import Endpoint, Schema, Usage, ask
+from inorder._agent.replies import UnfinishedReply
 from inorder._macros.mining import NextCall
 from inorder._macros.moves import Done, Episode, Move
 from inorder_core import Call
@@ -29,6 +30,8 @@ def labeller(base_url: str, model: str, episodes: Sequence[Episode]) -> Iterator
         def next_call(moves: Sequence[Move]) -> Call | None:
             try:
                 reply = runner.run(ask(endpoint, messages_of(moves), tools, Usage()))
+            except UnfinishedReply:
+                return None
             except openai.OpenAIError as error:
                 raise ConnectionError(f"{model} at {base_url} failed: {error}") from error
             try:

@@ -7,6 +7,7 @@ from inorder._agent.macro_commit import Chain, MacroCommit
 from inorder._agent.messages import Message
 from inorder._agent.messages import render as default_render
 from inorder._agent.models import Model, checked_model
+from inorder._agent.replies import UnfinishedReply
 from inorder._agent.reviewed_chunks import Chunk, ReviewedChunks
 from inorder._agent.run_ahead import Branch, Predict, RunAhead
 from inorder._agent.schemas import describe, parameters_by_name
@@ -67,19 +68,26 @@ class Agent:
         self._engine.enter()
         tools = describe(self._engine) if self._tools is None else self._tools
         session = Session(self._engine, self._model, tools, self._render, messages)
-        with self._engine.telling(session):
-            if isinstance(self._mode, ReviewedChunks):
-                await self._review(session, self._mode, max_turns)
-            elif isinstance(self._mode, MacroCommit):
-                self._engine.enable(Chooser.MACRO)
-                chain = Chain(self._mode, session)
-                try:
-                    await self._converse(session, chain, max_turns)
-                finally:
-                    await chain.close()
-            else:
-                await self._converse(session, None, max_turns)
+        try:
+            with self._engine.telling(session):
+                await self._play(session, max_turns)
+        except UnfinishedReply as error:
+            error.transcript = session.transcript
+            raise
         return session.transcript
+
+    async def _play(self, session: Session, max_turns: int) -> None:
+        if isinstance(self._mode, ReviewedChunks):
+            await self._review(session, self._mode, max_turns)
+        elif isinstance(self._mode, MacroCommit):
+            self._engine.enable(Chooser.MACRO)
+            chain = Chain(self._mode, session)
+            try:
+                await self._converse(session, chain, max_turns)
+            finally:
+                await chain.close()
+        else:
+            await self._converse(session, None, max_turns)
 
     async def _review(self, session: Session, mode: ReviewedChunks, max_turns: int) -> None:
         self._engine.enable(Chooser.DRAFTER, Chooser.REVIEWER)

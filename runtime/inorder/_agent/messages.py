@@ -23,7 +23,7 @@ def render(result: Result) -> str:
     if result.outcome is not Outcome.COMMITTED:
         return _UNANSWERED.get(result.outcome, INTERRUPTED)
     if result.error is not None:
-        return f"Error: {type(result.error).__name__}: {result.error}"
+        return f"Error: {type(result.error).__name__}: {_as_text(result.error)}"
     value = result.value
     if isinstance(value, Output):
         ending = "timed out" if value.timed_out else f"exit code {value.exit_code}"
@@ -32,9 +32,29 @@ def render(result: Result) -> str:
     if isinstance(value, str):
         return value
     try:
-        return json.dumps(value, ensure_ascii=False, default=str)
-    except (TypeError, ValueError, RecursionError):
+        return json.dumps(value, ensure_ascii=False, default=_as_text)
+    except Exception:  # Its keys, its depth, its size, or a method of its own.
+        return _as_text(value)
+
+
+def _as_text(value: object) -> str:
+    try:
         return str(value)
+    except Exception as error:
+        return f"<{type(value).__name__} that cannot be shown: {type(error).__name__}>"
+
+
+def sendable(value: Any) -> Any:
+    """Without lone surrogates, as in a file's name: no request that holds one can be encoded."""
+    match value:
+        case str() if not value.isascii():
+            paired = value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+            return paired.encode(errors="backslashreplace").decode()
+        case dict():
+            return {key: sendable(each) for key, each in value.items()}
+        case list():
+            return [sendable(each) for each in value]
+    return value
 
 
 def call_in(tool_call: Mapping[str, Any]) -> Call:

@@ -1,18 +1,17 @@
 """Asking a model, be it an endpoint or a function, and counting what that costs."""
 
 import asyncio
-import contextlib
 import copy
 import inspect
 import json
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from inorder._agent.messages import Message, new_call_id
-from inorder._drafting.streamed import CallAssembler
+from inorder._agent.messages import Message
+from inorder._agent.replies import Reply
 from inorder._executor.invocation import is_async
 from inorder_core import Call
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 Schema = dict[str, Any]
 
 _CHARACTERS_PER_TOKEN = 4
-_END = object()
 
 
 class Endpoint:
@@ -115,7 +113,7 @@ async def ask(
     """One turn of a model. `on_call` hears of each streamed call once its arguments are final."""
     # The model gets copies: whatever it does to them, the history is as it was.
     given = copy.deepcopy(list(messages)), copy.deepcopy(list(tools))
-    reply, started = _Reply(), time.monotonic()
+    reply, started = Reply(), time.monotonic()
     try:
         if isinstance(model, Endpoint):
             answer = await model._request(*given, schema)
@@ -130,123 +128,14 @@ async def ask(
             reply.read_whole(answer)
         return reply.message()
     finally:
-        usage._add(reply.usage([messages, tools], time.monotonic() - started))
+        usage._add(_usage(reply, [messages, tools], time.monotonic() - started))
 
 
-def _plain(value: Any) -> Any:
-    return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else value
-
-
-async def _chunks(stream: Any) -> AsyncGenerator[Any, None]:
-    try:
-        if isinstance(stream, AsyncIterator):
-            async for chunk in stream:
-                yield _plain(chunk)
-        else:
-            while (chunk := await asyncio.to_thread(next, stream, _END)) is not _END:
-                yield _plain(chunk)
-    finally:
-        # Closing the connection is what tells a server to stop generating.
-        close = getattr(stream, "aclose", None) or getattr(stream, "close", lambda: None)
-        with contextlib.suppress(ValueError):  # A generator that is still busy in its thread.
-            if inspect.isawaitable(closing := close()):
-                await closing
-
-
-class _Reply:
-    def __init__(self) -> None:
-        self._fields: Message = {}
-        self._calls: list[Any] = []
-        self._by_index: dict[object, dict[str, Any]] = {}
-        self._usage: Mapping[str, Any] = {}
-        self._finish_reason: str | None = None
-
-    def read_whole(self, answer: Any) -> None:
-        answer = {"content": answer} if isinstance(answer, str) else _plain(answer)
-        if not isinstance(answer, Mapping):
-            raise TypeError(
-                "a model must return text, an assistant message, a chat completion or an iterator"
-                f" of its chunks, not {type(answer).__name__}"
-            )
-        self._usage = answer.get("usage") or {}
-        if "choices" in answer:
-            if not answer["choices"]:
-                raise ValueError("the model's reply holds no message")
-            self._finish_reason = answer["choices"][0].get("finish_reason")
-            answer = answer["choices"][0]["message"]
-        self._fields = copy.deepcopy({k: v for k, v in answer.items() if k != "usage"})
-        self._calls = self._fields.pop("tool_calls", None) or []
-
-    async def read_stream(self, stream: Any, on_call: Callable[[Call], None]) -> None:
-        assembler = CallAssembler()
-        async with contextlib.aclosing(_chunks(stream)) as chunks:
-            async for chunk in chunks:
-                self._read_chunk(chunk)
-                for call in assembler.feed(chunk):
-                    on_call(call)
-        if self._finish_reason is None:
-            raise ConnectionError(
-                "the model's stream ended before its turn did. No call was issued"
-            )
-
-    def _read_chunk(self, chunk: Any) -> None:
-        if not isinstance(chunk, Mapping):
-            raise TypeError(
-                f"a model must stream chat completion chunks, not {type(chunk).__name__}"
-            )
-        self._usage = chunk.get("usage") or self._usage
-        for choice in chunk.get("choices") or ():
-            if choice.get("index"):
-                continue
-            self._finish_reason = choice.get("finish_reason") or self._finish_reason
-            for name, piece in (choice.get("delta") or {}).items():
-                if name == "tool_calls":
-                    for delta in piece or ():
-                        self._read_call(delta)
-                elif name != "role" and isinstance(piece, str):
-                    self._fields[name] = self._fields.get(name, "") + piece
-
-    def _read_call(self, delta: Mapping[str, Any]) -> None:
-        call, id = self._by_index.get(delta.get("index")), delta.get("id")
-        # Some servers give every call the same index, and tell them apart by id alone.
-        if call is None or (id and call.get("id", id) != id):
-            call = self._by_index[delta.get("index")] = {"function": {"name": "", "arguments": ""}}
-            self._calls.append(call)
-        call |= {k: v for k, v in delta.items() if v and k not in ("index", "function")}
-        function = delta.get("function") or {}
-        call["function"]["name"] = function.get("name") or call["function"]["name"]
-        call["function"]["arguments"] += function.get("arguments") or ""
-
-    def message(self) -> Message:
-        calls = [_well_formed(call) for call in self._calls]
-        cut = self._finish_reason in ("length", "content_filter")
-        if cut and calls and not calls[-1]["function"]["arguments"]:
-            calls.pop()  # It would pass for a whole call that has no arguments.
-        message = {"role": "assistant", "content": None} | self._fields
-        if calls:
-            return message | {"tool_calls": calls}
-        return message | {"content": message["content"] or ""}
-
-    def usage(self, request: object, seconds: float) -> Usage:
-        read, written = (self._usage.get(f"{part}_tokens") for part in ("prompt", "completion"))
-        if isinstance(read, int) and isinstance(written, int):
-            return Usage(1, read, written, 0, seconds)
-        reply = [self._fields, self._calls] if self._fields or self._calls else ""
-        sizes = (len(json.dumps(part, default=str)) for part in (request, reply))
-        read, written = (size // _CHARACTERS_PER_TOKEN for size in sizes)
-        return Usage(1, read, written, 1, seconds)
-
-
-def _well_formed(call: Any) -> dict[str, Any]:
-    match call:
-        case {"function": {"name": str(name)} as function}:
-            arguments = function.get("arguments")
-            if not isinstance(arguments, str):
-                arguments = json.dumps({} if arguments is None else arguments)
-            whole = {"name": name, "arguments": arguments}
-            id = call.get("id") or new_call_id()
-            return {**call, "id": id, "type": "function", "function": whole}
-    raise TypeError(
-        'a tool call must look like {"function": {"name": ..., "arguments": ...}}'
-        f", not {call!r:.200}"
-    )
+def _usage(reply: Reply, request: object, seconds: float) -> Usage:
+    read, written = (reply.usage.get(f"{part}_tokens") for part in ("prompt", "completion"))
+    if isinstance(read, int) and isinstance(written, int):
+        return Usage(1, read, written, 0, seconds)
+    said = [reply.fields, reply.calls] if reply.fields or reply.calls else ""
+    sizes = (len(json.dumps(part, default=str)) for part in (request, said))
+    read, written = (size // _CHARACTERS_PER_TOKEN for size in sizes)
+    return Usage(1, read, written, 1, seconds)

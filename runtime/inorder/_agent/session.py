@@ -5,7 +5,15 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from inorder._agent.messages import INTERRUPTED, Message, answering, asking, call_in, text_of
+from inorder._agent.messages import (
+    INTERRUPTED,
+    Message,
+    answering,
+    asking,
+    call_in,
+    sendable,
+    text_of,
+)
 from inorder._agent.models import Model, Schema, ask
 from inorder._agent.schemas import parameters_by_name
 from inorder._agent.transcript import Transcript
@@ -100,7 +108,7 @@ class Session(Listener):
         text: object = self.render(result)
         if not isinstance(text, str):
             raise TypeError(f"render must return a string, not {type(text).__name__}")
-        return text
+        return str(sendable(text))
 
     def objection(self, call: Call) -> str | None:
         """Why this call cannot be issued, in words for the model."""
@@ -145,7 +153,7 @@ class Session(Listener):
         try:
             for slot in slots:
                 if isinstance(call := self._parse(slot.tool_call), str):
-                    slot.text = f"Error: {call}"
+                    slot.text = sendable(f"Error: {call}")
                 else:
                     choices.append(Choice(call, slot.turn.chooser, slot.turn.expects))
                     self._unissued.append(slot)

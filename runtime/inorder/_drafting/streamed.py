@@ -4,22 +4,12 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-import attrs
-
+from inorder._calls.deltas import ChatCalls, is_normal
 from inorder_core import Call
 
 
 class _Streaming(Protocol):
     def _stream(self, call: Call) -> None: ...
-
-
-@attrs.define
-class _Partial:
-    name: str = ""
-    id: str | None = None
-    pieces: list[str] = attrs.Factory(list)
-    offered: int | None = None
-    """How many pieces it had when it was last looked at as final."""
 
 
 class StreamedCalls:
@@ -49,8 +39,10 @@ class CallAssembler:
     """Arguments that parse may still grow, so only the stream's own word makes them final."""
 
     def __init__(self) -> None:
-        self._partials: list[_Partial] = []
-        self._by_index: dict[str, _Partial] = {}
+        self._chat = ChatCalls()
+        self._offered: dict[int, Any] = {}
+        """By a chat call's place, its arguments when it was last looked at as final."""
+        self._blocks: dict[str, tuple[object, list[str]]] = {}
         self._reply: object = None
 
     def feed(self, chunk: object) -> list[Call]:
@@ -65,15 +57,15 @@ class CallAssembler:
             case "content_block_start":
                 block = _get(chunk, "content_block")
                 if _get(block, "type") == "tool_use":
-                    self._open(_get(chunk, "index")).name = _get(block, "name")
+                    self._blocks[str(_get(chunk, "index"))] = _get(block, "name"), []
             case "content_block_delta":
                 piece = _get(_get(chunk, "delta"), "partial_json")
-                partial = self._by_index.get(str(_get(chunk, "index")))
-                if partial is not None and isinstance(piece, str):
-                    partial.pieces.append(piece)
+                begun = self._blocks.get(str(_get(chunk, "index")))
+                if begun is not None and isinstance(piece, str):
+                    begun[1].append(piece)
             case "content_block_stop":
-                partial = self._by_index.pop(str(_get(chunk, "index")), None)
-                return [] if partial is None else _finish(partial)
+                ended = self._blocks.pop(str(_get(chunk, "index")), None)
+                return [] if ended is None else _parse(ended[0], "".join(ended[1]))
             case _:
                 return self._feed_chat(chunk)
         return []
@@ -86,39 +78,27 @@ class CallAssembler:
             self._forget()  # The last reply broke off before its end.
         self._reply = _get(chunk, "id")
         final: list[Call] = []
+        calls = self._chat.calls
         for delta in _list(_get(choice, "delta"), "tool_calls"):
-            index, id, function = _get(delta, "index"), _get(delta, "id"), _get(delta, "function")
-            partial = self._by_index.get(str(index))
-            # Some servers give every call the same index, and tell them apart by id alone.
-            if partial is None or (id and partial.id and id != partial.id):
-                final += [
-                    call for last in self._partials[-1:] if last.pieces for call in _finish(last)
-                ]
-                partial = self._open(index)
-            partial.id = id or partial.id
-            partial.name = _get(function, "name") or partial.name
-            if (piece := _get(function, "arguments")) and isinstance(piece, str):
-                partial.pieces.append(piece)
+            function = {key: _get(_get(delta, "function"), key) for key in ("name", "arguments")}
+            piece = {"index": _get(delta, "index"), "id": _get(delta, "id"), "function": function}
+            if self._chat.add(piece) and len(calls) > 1 and calls[-2]["function"]["arguments"]:
+                final += self._finish(len(calls) - 2)
         if reason := _get(choice, "finish_reason"):
-            if reason not in ("length", "content_filter"):
-                final += [call for partial in self._partials for call in _finish(partial)]
+            if is_normal(reason):
+                final += [call for at in range(len(calls)) for call in self._finish(at)]
             self._forget()
         return final
 
-    def _open(self, index: object) -> _Partial:
-        partial = self._by_index[str(index)] = _Partial()
-        self._partials.append(partial)
-        return partial
+    def _finish(self, at: int) -> list[Call]:
+        function = self._chat.calls[at]["function"]
+        if self._offered.get(at) == function["arguments"]:
+            return []
+        self._offered[at] = function["arguments"]
+        return _parse(function["name"], function["arguments"])
 
     def _forget(self) -> None:
-        self._partials, self._by_index = [], {}
-
-
-def _finish(partial: _Partial) -> list[Call]:
-    if partial.offered == len(partial.pieces):
-        return []
-    partial.offered = len(partial.pieces)
-    return _parse(partial.name, "".join(partial.pieces))
+        self._chat, self._offered, self._blocks = ChatCalls(), {}, {}
 
 
 def _parse(name: object, text: Any) -> list[Call]:
