@@ -41,7 +41,7 @@ def may_launch(s: State, c: Candidate) -> bool:
     opaque = Effect.OPAQUE in c.effects
     if opaque and s.head.journalled:
         return False
-    for e in s.buffer:
+    for e in s.buffer if opaque or c.action.needs else ():  # No other waits for any call.
         if opaque and e.standing is not Standing.APPROVED:
             return False
         if e.id == c.call:

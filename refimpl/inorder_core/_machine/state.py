@@ -1,5 +1,6 @@
 """What the controller knows."""
 
+from bisect import bisect_left
 from enum import StrEnum, auto
 
 from attrs import frozen
@@ -160,14 +161,19 @@ class Head:
 @frozen
 class State:
     modes: frozenset[Chooser] = frozenset()
-    buffer: tuple[Entry, ...] = ()
+    buffer: tuple[Entry, ...] = ()  # In the order of issue, and so of identifiers.
     candidates: tuple[Candidate, ...] = ()  # Oldest first, so a parent precedes its children.
     head: Head = Head()
     last_call: int = NONE
     last_candidate: int = NONE
 
+    def place(self, call: int) -> int:
+        """How many calls in the buffer come before this one."""
+        return bisect_left(self.buffer, call, key=lambda e: e.id)
+
     def entry(self, call: int) -> Entry | None:
-        return next((e for e in self.buffer if e.id == call), None)
+        at = self.place(call)
+        return self.buffer[at] if at < len(self.buffer) and self.buffer[at].id == call else None
 
     def candidate(self, candidate: int) -> Candidate | None:
         return next((c for c in self.candidates if c.id == candidate), None)
