@@ -76,6 +76,19 @@ PROGRAMS = [
     f'{PYTHON} -c \'import module; module.move("{{p}}", "{{q}}")\'',
     "echo 'print({v})' >> module.py",
 ]
+# Each is drafted with one filter and called with another. Writes come before any output, since
+# plain bash gives either answer when `head` closes the pipe.
+HEADS = [
+    "cat {p} {q} 2>&1",
+    "cd {p} && ls -A",
+    "cd {p}; printenv PWD OLDPWD",
+    "(echo {v} >> {p}; cat {p}; exit {v})",
+    "set -o pipefail; (cp {p} {q}; echo {v}; exit {v})",
+    "./script {p} 2>&1",
+]
+DRAFTED_FILTER = " | tail -n 7 | cat"
+FILTERS = ["tail -1", "head -40", "grep 1", "grep -c -v 2", "sort -r | uniq -c", "wc -l"]
+PIPELINES = [f"{head} |  {each}" for head in HEADS for each in FILTERS]
 PATHS = ["a", "b", "c", "d", "d/a", "new", "link", "link/a", "../outside/a"]
 FILES = {
     "a": "1\n",
@@ -150,7 +163,7 @@ def turns(draw, focus):
     paths = st.sampled_from(focus)
     commands = st.builds(
         lambda text, p, q, v: text.format(p=p, q=q, v=v),
-        st.sampled_from(WRITES + READS + READS + PROGRAMS),
+        st.sampled_from(WRITES + READS + READS + PROGRAMS + PIPELINES[::5] + PIPELINES[1::7]),
         paths,
         paths,
         st.integers(0, 5),
@@ -262,7 +275,7 @@ class Twins:
         if following is not None and following.drafting == "early":
             chains.append(following.commands)
         for chain in chains:
-            self.shell.speculate(*map(call, chain))
+            self.shell.speculate(*(call(refiltered(command)) for command in chain))
         if turn.settle:
             self.shell.settle()
 
@@ -275,7 +288,13 @@ class Twins:
             expected = bash(command, self._twin / "work")
             assert (stdout, stderr, r.exit_code) == expected, (command, r, expected)
             self.counts["calls"] += 1
+            self.counts["reused with another filter"] += r.reused and " |  " in command
             self.counts["reused" if r.reused else r.reason.partition(":")[0]] += 1
+
+
+def refiltered(command):
+    head, piped, _ = command.partition(" |  ")
+    return head + DRAFTED_FILTER if piped else command
 
 
 def call(command):

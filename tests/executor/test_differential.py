@@ -8,6 +8,7 @@ def test_generated_sequences_agree_with_plain_bash(tmp_path, log):
     counts = campaign(tmp_path, 100, 0, log=log)
     assert counts["reused"] > counts["calls"] / 5
     assert counts["dependency check"] > 0
+    assert counts["reused with another filter"] > 0
 
 
 def trusting(box, run):

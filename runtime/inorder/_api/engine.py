@@ -34,6 +34,7 @@ from inorder_core._tool import Toolbox, as_tool
 from inorder_core.driver import NANOSECONDS, NONE, Chooser, Controller, Guess
 
 if TYPE_CHECKING:
+    from inorder._commands.split import Splitter
     from inorder._commands.workspace import Workspace
 
 logger = logging.getLogger("inorder")
@@ -100,6 +101,12 @@ class Engine:
         driver.listeners += [Lookahead(driver, self._speculation), self._speculation, self._notes]
         if approve is not None:
             driver.listeners.append(Approvals(approve, driver))
+        self._splitter: Splitter | None = None
+        if self._space is not None:
+            from inorder._commands import split
+
+            self._splitter = split.Splitter(self._space, driver)
+            driver.listeners.append(self._splitter)
         self._drafting: Drafting | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closing: asyncio.Task[None] | None = None
@@ -123,7 +130,12 @@ class Engine:
                 self._space.warm(drafting=self._drafter is not None)
             if self._drafter is not None:
                 self._drafting = Drafting(
-                    self._drafter, self._budget, self._driver, self._speculation, self._prepare
+                    self._drafter,
+                    self._budget,
+                    self._driver,
+                    self._speculation,
+                    self._prepare,
+                    self.general,
                 )
                 self._driver.listeners.append(self._drafting)
         elif loop is not self._loop:
@@ -205,6 +217,8 @@ class Engine:
                 "the other: give the inner calls an executor of their own"
             )
         self._streamed = NONE
+        if self._splitter is not None and chooser is Chooser.AGENT and not expects:
+            work = self._splitter.split(work)
         return self._driver.issue(work, self._held, chooser, expects)
 
     def pause(self) -> Callable[[], None]:
@@ -217,6 +231,11 @@ class Engine:
         return output_token(value) if isinstance(value, Output) else Observation(value).token
 
     # Candidates
+
+    def general(self, call: Call | str) -> Call:
+        """The call to run early in this one's place. For a pipeline, that is its head."""
+        call = Call(COMMAND_TOOL, {"command": call}) if isinstance(call, str) else call
+        return self._splitter.general(call) if self._splitter and isinstance(call, Call) else call
 
     def speculate(
         self,

@@ -108,7 +108,7 @@ class Executor:
 
     def speculate(self, *calls: Call | str) -> None:
         """Start a chain of guesses, each on the writes of the one before, and return at once."""
-        self._engine.speculate(calls)
+        self._engine.speculate(map(self._engine.general, calls))
 
     async def settle(self) -> None:
         """Wait until no candidate is running."""

@@ -8,7 +8,7 @@ import attrs
 from inorder._calls.edits import edited_by, files_given
 from inorder._calls.interface import Step
 from inorder._drafting.commands import Command, parse
-from inorder._drafting.shapes import command_of, key_of, shape_of
+from inorder._drafting.shapes import command_of, gist_of, shape_of
 
 _OUTPUT_LOOKED_AT = 4096
 _MAX_FILES = 16
@@ -69,7 +69,7 @@ def read_step(step: Step) -> Event:
     output = step.output
     return Event(
         step,
-        key_of(step.call),
+        gist_of(step.call),
         shape,
         command,
         edits,

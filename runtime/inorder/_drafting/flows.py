@@ -15,7 +15,7 @@ import attrs
 from inorder._calls.memory import Recent
 from inorder._drafting.event import Event
 from inorder._drafting.odds import Guess
-from inorder._drafting.shapes import command_of, key_of, with_command
+from inorder._drafting.shapes import command_of, gist_of, with_command
 from inorder_core import Call
 
 Value = str | int
@@ -104,7 +104,7 @@ class Flows:
                     prior = share * (1 if count > 1 else 0.3) * 0.7**nth
                     if recipe.pieces:  # Commands vary in more ways than a tool's arguments do.
                         situation, prior = ("command", *situation), prior * 0.65
-                    yield Guess(call, key_of(call), situation, prior)
+                    yield Guess(call, gist_of(call), situation, prior)
 
     def _contexts(self) -> list[tuple[str, ...]]:
         shapes = tuple(self._shapes)

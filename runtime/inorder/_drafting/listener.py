@@ -12,6 +12,8 @@ import types
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
+from attrs import evolve
+
 from inorder._calls.interface import Draft, Drafter, Step
 from inorder._calls.results import Output
 from inorder._drafting.combined import CombinedDrafter, offers
@@ -104,12 +106,14 @@ class Drafting(Listener):
         driver: Driver,
         speculation: Speculation,
         prepare: Callable[[Call], Work],
+        general: Callable[[Call], Call],
     ) -> None:
         self._members = [_Detached(member) for member in _members(drafter)]
         several = len(self._members) != 1
         self._drafter: Drafter = CombinedDrafter(*self._members) if several else self._members[0]
         self._scheduler = Scheduler(budget, cores())
         self._driver, self._speculation, self._prepare = driver, speculation, prepare
+        self._general = general
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self.drafts: Sequence[Draft] = ()
@@ -128,7 +132,7 @@ class Drafting(Listener):
     # What the driver reports
 
     def issued(self, ticket: Ticket) -> None:
-        self._scheduler.issued(ticket.call, self._now())
+        self._scheduler.issued(self._general(ticket.call), self._now())
 
     def started(self, ticket: Ticket) -> None:
         self._brief = self._loop.call_later(_SLOW_SECONDS, self._proved_slow, context=self._context)
@@ -146,9 +150,9 @@ class Drafting(Listener):
         now = self._now()
         if reused is not None:
             validation = now - max(ticket._began or 0, reused.ended or 0) / NANOSECONDS
-            self._scheduler.reused(ticket.call, validation, now)
+            self._scheduler.reused(reused.work.call, validation, now)
         else:
-            self._scheduler.ran(ticket.call, ticket._ending.seconds, now)
+            self._scheduler.ran(self._general(ticket.call), ticket._ending.seconds, now)
         wrote = reused.record.writes if reused is not None and reused.record else ()
         self._steps.append(_step(result, ticket._ending.seconds, wrote))
         self.drafts, self._unchecked = (), True
@@ -218,8 +222,9 @@ class Drafting(Listener):
             for c in core.candidates
             for early in [driver.candidates[c.id]]
         ]
-        real = [driver.head().call] if core.phase is Phase.RUNNING else []
-        plan = self._scheduler.plan(self.drafts, live, self._now(), real)
+        real = [self._general(driver.head().call)] if core.phase is Phase.RUNNING else []
+        drafts = [evolve(d, calls=tuple(map(self._general, d.calls))) for d in self.drafts]
+        plan = self._scheduler.plan(drafts, live, self._now(), real)
         with driver.together():
             for id in plan.drop:
                 assert isinstance(id, int)

@@ -8,7 +8,7 @@ from inorder._calls.memory import Recent
 from inorder._drafting.event import Event
 from inorder._drafting.files import Files, stem_of, subject_of
 from inorder._drafting.odds import Guess
-from inorder._drafting.shapes import key_of, with_command
+from inorder._drafting.shapes import gist_of, with_command
 from inorder_core import Call
 
 _OFFERED = 6
@@ -117,8 +117,9 @@ class Repeats:
         )
 
     def _remember(self, call: Call, event: Event, named: list[str]) -> None:
-        key = event.key if call is event.step.call else key_of(call)
+        key = event.key if call is event.step.call else gist_of(call)
         past = self._past.touch(key, lambda: _Past(call, frozenset(map(stem_of, named))))
+        past.call = call
         past.runs += 1
         past.failed, past.seconds = event.step.failed, event.step.seconds
         past.changes, past.prose_changed = self._changes, False

@@ -16,7 +16,7 @@ from inorder._drafting.commands import Word, looks_like_file, parse
 from inorder._drafting.event import Event
 from inorder._drafting.files import Files, extension_of, is_test, stem_of
 from inorder._drafting.odds import Guess
-from inorder._drafting.shapes import command_of, key_of, with_command
+from inorder._drafting.shapes import command_of, gist_of, with_command
 from inorder_core import Call
 
 Kind = Literal["script", "test", "stem"]
@@ -135,7 +135,7 @@ class Runners:
     ) -> Iterator[Guess]:
         for runner, source, share in self._choose(kind, extension_of(path)):
             call = with_command(self._settings, runner.run(path, self._files.root))
-            yield Guess(call, key_of(call), (kind, source, *evidence), prior * share)
+            yield Guess(call, gist_of(call), (kind, source, *evidence), prior * share)
 
     def _choose(self, kind: Kind, extension: str) -> list[tuple[_Runner, str, float]]:
         """Up to two ways to run a file, each with where it came from and its share of belief."""

@@ -3,6 +3,7 @@
 import hashlib
 
 from inorder._calls.interface import COMMAND_TOOL
+from inorder._calls.pipeline import split
 from inorder._drafting.commands import parse
 from inorder_core import Call
 
@@ -22,6 +23,12 @@ def key_of(call: Call) -> str:
     if len(text) <= _LONGEST_KEY:
         return text
     return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=16).hexdigest()
+
+
+def gist_of(call: Call) -> str:
+    """Like `key_of`, but the same whatever filter shows a command's output."""
+    pipeline = split(command_of(call) or "")
+    return key_of(with_command(call, pipeline.unfiltered) if pipeline else call)
 
 
 def shape_of(call: Call) -> str:

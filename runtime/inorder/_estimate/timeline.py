@@ -8,7 +8,7 @@ import attrs
 
 from inorder._drafting.event import Event, read_step
 from inorder._drafting.history import HistoryDrafter
-from inorder._drafting.shapes import key_of
+from inorder._drafting.shapes import gist_of
 from inorder._recordings import Recording
 
 TRACING = 1.15
@@ -87,7 +87,7 @@ def trace(recording: Recording) -> Timeline:
             if event.changes:  # A log does not say what a call read, so any edit spoils all.
                 running, last_change = {}, index
             drafter.observe(event.step)
-            keys = (key_of(draft.calls[-1]) for draft in drafter.draft()[:DRAFTS_RUN])
+            keys = (gist_of(draft.calls[-1]) for draft in drafter.draft()[:DRAFTS_RUN])
             running = {key: running.get(key, index) for key in keys}
     if recording.format == "claude-code":
         waits = _without_first_use_checks(waits)

@@ -56,4 +56,7 @@ class Approvals(Listener):
             # "no" and a forgotten `await` are both true, and neither is an approval.
             kind = type(ending.value).__name__
             ticket._reason = f"the approval callback returned a {kind}, and only True approves"
-        self._driver.send(ev.Approve(ticket.id) if ending.value is True else ev.Deny(ticket.id))
+        decision = ev.Approve if ending.value is True else ev.Deny
+        with self._driver.together():
+            for each in filter(None, (ticket._opening, ticket)):
+                self._driver.send(decision(each.id))

@@ -166,14 +166,22 @@ class Driver:
             )
 
     def issue(self, work: Work, held: bool, chooser: Chooser, expects: str) -> Ticket:
+        """Listeners hear of a call in two parts as one call: the second, with the first's reuse."""
+        opening = work.opening and self._enqueue(work.opening, held, chooser, "")
+        ticket = self._enqueue(work, held, chooser, expects)
+        if opening is not None:
+            ticket._opening, opening._is_opening = opening, True
+        for listener in self.listeners:
+            listener.issued(ticket)
+        self._drain()
+        return ticket
+
+    def _enqueue(self, work: Work, held: bool, chooser: Chooser, expects: str) -> Ticket:
         ticket = Ticket(self.controller.next_call, work, self.stamp(), self.cancel)
         event = ev.Issue(ticket.id, work.action, held, chooser, expects)
         self._commands.extend(self.controller.send(event))
         self.tickets[ticket.id] = ticket
         ticket._waited = self.controller.unanswered > 1 or held or self._paused > 0
-        for listener in self.listeners:
-            listener.issued(ticket)
-        self._drain()
         return ticket
 
     def cancel(self, ticket: Ticket) -> None:
@@ -182,7 +190,10 @@ class Driver:
         # A turn's tasks are cancelled together but hear of it one by one. The next call must not
         # start in between.
         asyncio.get_running_loop().call_soon(self.pause())
-        self.send(ev.Cancel(ticket.id))
+        with self.together():
+            self.send(ev.Cancel(ticket.id))
+            if ticket._opening is not None:
+                self.cancel(ticket._opening)
 
     def pause(self) -> Callable[[], None]:
         """Let no further call begin, until what this returns is called."""
@@ -228,7 +239,7 @@ class Driver:
         ticket._started = self.stamp()
         intend = functools.partial(self._intend, ticket)
         ticket._run = ticket._work.run(intend, functools.partial(self._ran, ticket))
-        for listener in self.listeners:
+        for listener in () if ticket._work.declined else self.listeners:
             listener.started(ticket)
 
     def _intend(self, ticket: Ticket) -> bool:
@@ -265,7 +276,7 @@ class Driver:
         if reused is not None:
             reused.release()
             ticket._ending, reason, caveats = reused.ending, REUSED, caveats | reused.caveats
-        elif answer.outcome in _UNRUN:
+        elif answer.outcome in _UNRUN and not ticket._work.declined:
             reason = ticket._reason or _UNRUN[answer.outcome]
             if answer.outcome is Outcome.DROPPED and remembered:
                 reason = f"{reason} ({remembered})"
@@ -274,7 +285,7 @@ class Driver:
         ending = ticket._ending or Ending()
         if ticket._ending is not None:
             self._world.remade(ticket._work.action.makes)
-        if answer.outcome is Outcome.COMMITTED:
+        if answer.outcome is Outcome.COMMITTED and ticket._opening is None:
             self._patience.learn(key, ending)
         stopped = ticket._stopping and not isinstance(ending.error, Exception)
         result = Result(
@@ -289,9 +300,11 @@ class Driver:
         )
         if answer.outcome is Outcome.COMMITTED:
             ticket.observation = answer.observation
+        ticket._reused = reused
+        result = ticket._joined(result)
         ticket._answer.set_result(result)
-        for listener in self.listeners:
-            listener.answered(ticket, result, reused)
+        for listener in () if ticket._is_opening else self.listeners:
+            listener.answered(ticket, result, ticket._reused)
 
     def _why_no_candidate(self, work: Work) -> str:
         if Effect.IRREVERSIBLE in work.action.effects and (barrier := work.barrier()):
@@ -360,6 +373,9 @@ class Driver:
 
     def _probe(self, early: Early) -> None:
         if not self.is_at_head(early, Phase.VALIDATING):
+            return
+        if why := self.head()._work.objection(early.ending):
+            self.discard(early, why)
             return
         try:
             early.probe(self.head()._work, self)

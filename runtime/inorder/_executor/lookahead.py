@@ -30,8 +30,9 @@ class Lookahead(Listener):
         self._committed = False
 
     def issued(self, ticket: Ticket) -> None:
+        action = (ticket._opening or ticket)._work.action
         for early in self._driver.candidates.values():
-            if early.record is None and early.work.action == ticket._work.action:
+            if early.record is None and early.work.action == action:
                 early.hurry()
 
     def quiet(self) -> None:

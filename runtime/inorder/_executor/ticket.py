@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
-from inorder._executor.work import Ending, RealRun, Work
-from inorder_core import Result
+from attrs import evolve
+
+from inorder._executor.work import Early, Ending, RealRun, Work
+from inorder_core import Outcome, Result
 from inorder_core.driver import NONE
 
 
@@ -35,6 +37,9 @@ class Ticket:
         self._waited = False  # Whether anything could happen between its issue and its turn.
         self._stopping = False
         self._launches = 0
+        self._opening: Ticket | None = None  # The call for `work.opening`.
+        self._is_opening = False
+        self._reused: Early | None = None
         self._parent = NONE  # The candidate on which its next one should run.
 
     def cancel(self) -> None:
@@ -47,6 +52,23 @@ class Ticket:
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._wait().__await__()
+
+    def _joined(self, result: Result) -> Result:
+        """The result of a call in two parts, given the second's. It takes on the first's costs."""
+        first = self._opening
+        if first is None or first._began is None:
+            return result
+        before, self._began = first._answer.result(), first._began
+        if first._work.declined:
+            return evolve(result, reason=before.reason) if self._ending else result
+        if self._ending is None:
+            return result
+        if first._reused is None:  # Its promotion failed, so the second part had no input.
+            return evolve(before, call=self.call)
+        self._reused = first._reused
+        self._ending = evolve(first._reused.ending, value=result.value)
+        outcome = before.outcome if result.outcome is Outcome.COMMITTED else result.outcome
+        return evolve(before, call=self.call, outcome=outcome, value=result.value)
 
     async def _wait(self) -> Result:
         return (await results_of([self]))[0]

@@ -50,6 +50,10 @@ class Work(abc.ABC):
 
     timeout = math.inf
     is_process = False
+    opening: "Work | None" = None
+    """Its first part: a call of its own just before it, which only a candidate may answer."""
+    declined = False
+    """It came to a real run, and left that to somebody else."""
 
     def __init__(self, call: Call, action: Action, label: str) -> None:
         self.call = call
@@ -64,6 +68,10 @@ class Work(abc.ABC):
 
     def difference(self, other: "Work") -> str | None:
         """If `other` is nearly this call, the words for what sets it apart."""
+        return None
+
+    def objection(self, ending: Ending) -> str | None:
+        """Why a candidate that ended so must not answer it, whatever the checks would find."""
         return None
 
     @abc.abstractmethod
