@@ -223,6 +223,8 @@ def _is_splittable(pipeline: Pipeline, env: Mapping[bytes, bytes]) -> bool:
     functions = (b"BASH_FUNC_%s%%%%" % name for name in (*programs, b"cd", b"set", b"export"))
     if not _SHELL_SETTINGS.isdisjoint(env) or any(name in env for name in functions):
         return False
+    if not {b"SSH_CLIENT", b"SSH2_CLIENT"}.isdisjoint(env) and env.get(b"SHLVL", b"0") == b"0":
+        return False  # Bash takes itself to be started by sshd, and reads ~/.bashrc.
     return all(_is_the_systems(program, env.get(b"PATH", b"")) for program in programs)
 
 

@@ -277,7 +277,7 @@ class CommandEarly(Early):
             self._hurried = self._run.meter.progress
 
     def is_losing(self, cpu: float | None) -> bool:
-        meter = self._run and self._run.meter
+        meter = self._run.meter if self._run else None
         return meter is not None and race.is_losing(
             self._hurried, meter.progress, cpu, crowding(), outranked=meter.outranked
         )

@@ -167,7 +167,7 @@ class Driver:
 
     def issue(self, work: Work, held: bool, chooser: Chooser, expects: str) -> Ticket:
         """Listeners hear of a call in two parts as one call: the second, with the first's reuse."""
-        opening = work.opening and self._enqueue(work.opening, held, chooser, "")
+        opening = None if work.opening is None else self._enqueue(work.opening, held, chooser, "")
         ticket = self._enqueue(work, held, chooser, expects)
         if opening is not None:
             ticket._opening, opening._is_opening = opening, True
