@@ -2,23 +2,27 @@
 
 from inorder_core._call import Call
 from inorder_core._context import Context
+from inorder_core._http import Http
 from inorder_core._machine.commands import Caveat, Outcome
 from inorder_core._machine.state import Effect
 from inorder_core._machine.step import IllegalEvent
+from inorder_core._outside import Outside
 from inorder_core._reference.executor import Executor
 from inorder_core._reference.handles import Move, Ticket
 from inorder_core._result import NotCommitted, Result
-from inorder_core._store import ABSENT, MemoryStore, Store
+from inorder_core._sqlite import SqliteStore
+from inorder_core._store import ABSENT, BrokenStore, MemoryStore, Store
 from inorder_core._tool import Tool, UnknownTool
-from inorder_core._world import Outside
 
 __all__ = [
     "ABSENT",
+    "BrokenStore",
     "Call",
     "Caveat",
     "Context",
     "Effect",
     "Executor",
+    "Http",
     "IllegalEvent",
     "MemoryStore",
     "Move",
@@ -26,6 +30,7 @@ __all__ = [
     "Outcome",
     "Outside",
     "Result",
+    "SqliteStore",
     "Store",
     "Ticket",
     "Tool",

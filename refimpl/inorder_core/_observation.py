@@ -1,5 +1,6 @@
 """What a run of a Python tool returned or raised."""
 
+import errno
 import itertools
 from typing import Any, Self
 
@@ -8,6 +9,15 @@ import attrs
 from inorder_core._plain import NotPlain, fingerprint, private_copy
 
 _incomparable = itertools.count(1)
+_PASSING = (
+    MemoryError,
+    RecursionError,
+    TimeoutError,
+    ConnectionError,
+    BlockingIOError,
+    InterruptedError,
+)
+_STARVED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EBUSY)
 
 
 def unique_token() -> str:
@@ -17,6 +27,8 @@ def unique_token() -> str:
 
 @attrs.frozen
 class Observation:
+    """What a run returned or raised. Two have the same `token` only if they are the same."""
+
     value: Any = None
     error: BaseException | None = None
     token: str = attrs.field(init=False)
@@ -37,5 +49,20 @@ class Observation:
         """Whether the run ended for a reason that says nothing about the call itself."""
         if self.error is None:
             return False
-        starved = isinstance(self.error, MemoryError | RecursionError | TimeoutError)
-        return starved or not isinstance(self.error, Exception)
+        return not isinstance(self.error, Exception) or any(map(_passes, _causes(self.error)))
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """The error, and all that led to it."""
+    found, seen = [error], {id(error)}
+    for each in found:
+        group = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for cause in (each.__cause__, each.__context__, *group):
+            if cause is not None and id(cause) not in seen:
+                seen.add(id(cause))
+                found.append(cause)
+    return found
+
+
+def _passes(error: BaseException) -> bool:
+    return isinstance(error, _PASSING) or (isinstance(error, OSError) and error.errno in _STARVED)

@@ -49,6 +49,14 @@ def fingerprint(value: object) -> str:
     return _Walk(value).digest.hexdigest()
 
 
+def same(a: object, b: object) -> bool:
+    """Whether both are plain, and nothing but identity tells them apart."""
+    try:
+        return fingerprint(a) == fingerprint(b)
+    except NotPlain:
+        return False
+
+
 def private_copy(value: _T, *, set_order: bool = True) -> _T:
     """An indistinguishable copy that shares nothing mutable with the original.
 

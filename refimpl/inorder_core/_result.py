@@ -1,10 +1,10 @@
 """How a call ended, and why."""
 
-from typing import Any
+from typing import Generic
 
 import attrs
 
-from inorder_core._call import Call
+from inorder_core._call import Call, Value_co
 from inorder_core._machine.checks import CLOCK
 from inorder_core._machine.commands import Cause, Caveat, Outcome, Squash
 from inorder_core._machine.state import Kind, Record
@@ -18,25 +18,32 @@ class NotCommitted(Exception):
 
 
 @attrs.frozen
-class Result:
-    call: Call
+class Result(Generic[Value_co]):
+    """How a call ended."""
+
+    call: Call[Value_co]
     outcome: Outcome
-    value: Any = None
+    value: Value_co = None  # type: ignore[assignment]
+    """What the tool returned. It is None if the tool raised, or never ran."""
     error: BaseException | None = None
-    """What the tool raised. That is an observation like any other: the call still commits."""
+    """What the tool raised. That is an observation like any other: the call still commits.
+
+    With another outcome, it is what kept the call from committing, such as the store's error.
+    """
     reused: bool = False
     reason: str = ""
     """Why it was reused, or the check and the resource that made it run for real."""
     caveats: frozenset[Caveat] = frozenset()
     """Empty if the result is exact."""
     conflicts: tuple[str, ...] = ()
-    """The resources where a newer write was kept in place of this call's."""
+    """The resources where this call's write is not known to have landed."""
 
-    def unwrap(self) -> Any:
+    def unwrap(self) -> Value_co:
         """Return what the tool returned, or raise what it raised."""
         if self.outcome is not Outcome.COMMITTED:
             where = f" at {', '.join(self.conflicts)}" if self.conflicts else ""
-            raise NotCommitted(f"the call to {self.call.tool} is {self.outcome}{where}")
+            message = f"the call to {self.call.tool} is {self.outcome}{where}"
+            raise NotCommitted(message) from self.error
         if self.error is not None:
             raise self.error
         return self.value
@@ -67,18 +74,27 @@ def explain(squash: Squash, record: Record | None) -> str:
             return "record check: the trace is incomplete"
         if not record.ended:
             return "record check: the early run was cut short"
-        return "record check: the observation is not intact and private"
+        if not record.intact:
+            return "record check: the observation is not intact and private"
+        return "record check: it ended in an error that may have passed"
+    if squash.cause is Cause.REFUSED:
+        return f"effect check: the store refused the write to `{resource}`"
     if squash.cause is Cause.EFFECT:
         if record is not None and resource in record.stranded:
             return f"effect check: the write to `{resource}` cannot be promoted"
         if resource:
             return f"effect check: it reached for {resource}"
+        if record is not None and record.writes:
+            return "effect check: it writes, and only a drafter chose it"
         return "effect check: its class may not run early"
     return _OTHER_CAUSES.get(squash.cause, f"{squash.cause} check")
 
 
 def _staleness(resource: str, record: Record) -> str:
-    read = next((r for r in record.reads if r.resource == resource), None)
+    reads = [r for r in record.reads if r.resource == resource]
+    if len({(r.kind, r.source) for r in reads}) > 1:  # The squash does not say which of them.
+        return f"`{resource}` changed after it was read"
+    read = next(iter(reads), None)
     if read is None and resource == CLOCK:
         return "it read the clock earlier than its lease allows"
     if read is None:

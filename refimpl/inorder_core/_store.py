@@ -17,6 +17,10 @@ ABSENT: Final = _Absent.ABSENT
 """The value of a resource that does not exist. Writing it deletes the resource."""
 
 
+class BrokenStore(TypeError):
+    """A store has broken one of the rules of `Store`, so no answer from it can be trusted."""
+
+
 def folder_of(resource: str) -> str:
     return resource.rpartition("/")[0]
 
@@ -24,8 +28,17 @@ def folder_of(resource: str) -> str:
 class Store(Protocol):
     """Named values, each with a version that changes with every write and never comes back.
 
-    An absent resource has a version too, which creating and deleting it must change. A store may
-    also define `can_write(resource, value) -> bool`, to refuse a write before any is promoted.
+    An absent resource has a version too, which creating and deleting it must change. Test yours
+    with `inorder_core.testing.check_store`. A store may also define these:
+
+    - `can_write(resource, value) -> bool` says whether it would take a value, and give it back
+      unchanged. If not, the call runs for real.
+    - `write_all(values, expected) -> Mapping[str, str] | None` writes all of `values`, and returns
+      their new versions. If any resource in `expected` has another version, it writes none and
+      returns None. If it raises, it has written all or none.
+    - `transaction(*, write: bool)` is a context manager that gives a store, through which accesses
+      are isolated from all others. It commits at the end, or rolls back on an exception. With
+      `write` it must keep other writers out from the start. It makes `write_all` needless.
     """
 
     def read(self, resource: str, /) -> tuple[Any, str]:

@@ -26,17 +26,20 @@ if TYPE_CHECKING:
     from inorder._drafting.scheduler import Budget as Budget
     from inorder._drafting.streamed import StreamedCalls as StreamedCalls
     from inorder._executor.ticket import Ticket as Ticket
-    from inorder._functions.http import Http as Http
     from inorder._sandbox.evidence import Limits as Limits
+    from inorder_core import ABSENT as ABSENT
+    from inorder_core import BrokenStore as BrokenStore
     from inorder_core import Call as Call
     from inorder_core import Caveat as Caveat
     from inorder_core import Context as Context
     from inorder_core import Effect as Effect
+    from inorder_core import Http as Http
     from inorder_core import MemoryStore as MemoryStore
     from inorder_core import NotCommitted as NotCommitted
     from inorder_core import Outcome as Outcome
     from inorder_core import Outside as Outside
     from inorder_core import Result as Result
+    from inorder_core import SqliteStore as SqliteStore
     from inorder_core import Store as Store
     from inorder_core import Tool as Tool
     from inorder_core import UnknownTool as UnknownTool
@@ -57,22 +60,25 @@ _EXPORTS = {
     "inorder._drafting.scheduler": ["Budget"],
     "inorder._drafting.streamed": ["StreamedCalls"],
     "inorder._api.executor": ["Executor"],
-    "inorder._functions.http": ["Http"],
     "inorder._calls.results": ["CommandResult", "Output", "Recovery"],
     "inorder._calls.rules": ["Service"],
     "inorder._api.shell": ["Shell"],
     "inorder._executor.ticket": ["Ticket"],
     "inorder._sandbox.evidence": ["Limits"],
     "inorder_core": [
+        "ABSENT",
+        "BrokenStore",
         "Call",
         "Caveat",
         "Context",
         "Effect",
+        "Http",
         "MemoryStore",
         "NotCommitted",
         "Outcome",
         "Outside",
         "Result",
+        "SqliteStore",
         "Store",
         "Tool",
         "UnknownTool",

@@ -265,7 +265,7 @@ async def test_a_write_whose_reply_is_lost_is_not_made_twice(log):
     async with Executor(tools=TOOLS, store=store, log=log) as ex:
         ex.speculate(ADD)
         await ex.settle()
-        assert (await ex.issue(ADD)).value == 1
+        assert isinstance((await ex.issue(ADD)).error, ConnectionError)
     assert store.read("x")[0] == 1
 
 

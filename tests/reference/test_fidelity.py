@@ -212,4 +212,6 @@ def test_a_write_that_landed_before_the_store_raised_is_made_once(error):
     if error is KeyboardInterrupt:
         with pytest.raises(error):
             ex.wait(ticket)
-    assert (ex.wait(ticket).value, store.read("n")[0]) == (1, 1)
+    result = ex.wait(ticket)
+    outcome = Outcome.UNKNOWN if error is KeyboardInterrupt else Outcome.COMMITTED
+    assert (result.outcome, type(result.error), store.read("n")[0]) == (outcome, error, 1)

@@ -167,7 +167,8 @@ def test_a_write_that_raises_happens_once_whether_or_not_it_landed(lands):
 
     ex, store = setup(store=Flaky())
     run_early(ex, call("add", name="n"))
-    assert (ex.run(call("add", name="n")).value, store.read("n")[0]) == (1, 1)
+    result = ex.run(call("add", name="n"))
+    assert (isinstance(result.error, ConnectionError), store.read("n")[0]) == (lands, 1)
 
 
 @pytest.mark.parametrize(("guess", "reused"), [(1, True), (2, False), (True, False)])

@@ -1,67 +1,66 @@
 """Carries out the controller's commands, and gathers the evidence that it asks for."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, assert_never
 
 import attrs
 
-from inorder_core import _journal
-from inorder_core._call import Call
-from inorder_core._context import DirectContext, Stopped
-from inorder_core._controller import Controller
-from inorder_core._journal import Intent, StoreJournal, Write
-from inorder_core._machine import commands as cmd
-from inorder_core._machine import events as ev
-from inorder_core._machine.state import NONE, Action, Effect, Kind, Record
-from inorder_core._observation import Observation
-from inorder_core._plain import NotPlain
-from inorder_core._recording import Layer, RecordingContext
+from inorder_core._context import Stopped
+from inorder_core._machine.state import Effect
 from inorder_core._reference.handles import Ticket
-from inorder_core._result import NO_CANDIDATE, REUSED, Result, explain
-from inorder_core._tool import Revision
-from inorder_core._world import World, checked_version
+from inorder_core._result import Result
+from inorder_core.driver import (
+    NO_CANDIDATE,
+    NONE,
+    REUSED,
+    Action,
+    Controller,
+    Observation,
+    Toolbox,
+    ToolCall,
+    ToolRun,
+)
+from inorder_core.driver import commands as cmd
+from inorder_core.driver import events as ev
 
 _REMEMBERED_REASONS = 256
-_NO_ACTION = Action("", frozenset())
-_NO_OBSERVATION = Observation()
 
 
 @attrs.define
 class Early:
-    """A live candidate. Its call's arguments are its own."""
+    """A live candidate."""
 
-    call: Call
-    revision: Revision
     action: Action
-    layers: list[Layer] = attrs.Factory(list)
-    writes: Mapping[str, Any] = attrs.Factory(dict)
-    record: Record | None = None
-    observation: Observation = _NO_OBSERVATION
-    validated: dict[str, str] = attrs.Factory(dict)  # The store's versions, as last probed.
+    run: ToolRun
+    below: dict[int, ToolRun] = attrs.Factory(dict)
 
 
 @attrs.define
 class Issued:
-    """An unanswered call. A recovered one has no revision."""
+    """An unanswered call."""
 
     ticket: Ticket
-    revision: Revision | None = None
-    action: Action = _NO_ACTION
-    observation: Observation | None = None  # Of its real run.
+    bound: ToolCall
+    resumes: ToolRun | None = None
+    observation: Observation | None = None  # Of its real run, or of its failed promotion.
+
+
+def _attempt(function: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+    try:
+        return function(), None
+    except BaseException as error:
+        return None, error
 
 
 class Driver:
-    def __init__(self, controller: Controller, world: World, journal: StoreJournal | None) -> None:
+    def __init__(self, controller: Controller, toolbox: Toolbox) -> None:
         self.controller = controller
-        self.world = world
-        self.journal = journal
+        self.toolbox = toolbox
         self.calls: dict[int, Issued] = {}
         self.candidates: dict[int, Early] = {}
         self._reasons: dict[str, str] = {}  # Why each action's latest candidate was squashed.
-        self._versions: Iterator[str] = iter(())
-        self._write_in_doubt = False
-        self._writes: Mapping[str, Write] = {}
+        self._probe: Iterator[str] = iter(())
         self._journal_error: Exception | None = None
 
     def send(self, event: ev.Event) -> tuple[cmd.Command, ...]:
@@ -84,54 +83,49 @@ class Driver:
     def _obey(self, command: cmd.Command) -> None:
         match command:
             case cmd.Launch(candidate, basis):
-                layers = [(below, self.candidates[below].writes) for below in sorted(basis)]
-                self.candidates[candidate].layers = layers
+                self.candidates[candidate].below = {c: self.candidates[c].run for c in basis}
             case cmd.Squash(candidate):
                 early = self.candidates.pop(candidate)
                 if command.cause is not cmd.Cause.UNCLAIMED:
-                    self.remember(early.action.key, explain(command, early.record))
+                    self.remember(early.action.key, early.run.explain(command))
             case cmd.Probe(candidate):
-                record = self.candidates[candidate].record
-                assert record is not None
-                self._versions = self.world.probe(record.reads)
+                self._probe = self.candidates[candidate].run.probe()
             case cmd.Journal(call, candidate):
-                self._record_intent(self.calls[call].ticket.call, candidate)
+                self._record_intent(call, candidate)
+            case cmd.Resume(call, candidate):
+                self.calls[call].resumes = self.candidates[candidate].run
             case cmd.Answer():
                 self._answer(command)
             case cmd.Clear():
                 self._journal_error = None
-                if self.journal is not None:
-                    self.journal.clear()
-            case cmd.Await() | cmd.Promote() | cmd.Run() | cmd.Resume() | cmd.Stop():
+                self.toolbox.clear()
+            case cmd.Await() | cmd.Promote() | cmd.Run() | cmd.Stop():
                 pass  # Each shows in the head's phase, and waits there for the embedder's move.
             case _:
                 assert_never(command)
 
-    def _record_intent(self, call: Call, candidate: int) -> None:
+    def _record_intent(self, call: int, candidate: int) -> None:
         """If this fails, the move that would have acted on the intent is refused instead."""
         try:
-            if candidate != NONE:
-                early, version = self.candidates[candidate], self.world.store.version
-                self._writes = {
-                    name: Write(value, early.validated.get(name) or checked_version(version(name)))
-                    for name, value in early.writes.items()
-                }
-            if self.journal is not None:
-                self.journal.record(Intent(call, None if candidate == NONE else self._writes))
+            if candidate == NONE:
+                self.calls[call].bound.journal()
+            else:
+                self.candidates[candidate].run.journal()
         except Exception as error:
             self._journal_error = error
 
     def _answer(self, answer: cmd.Answer) -> None:
         issued = self.calls.pop(answer.call)
-        reason = self._reasons.pop(issued.action.key, NO_CANDIDATE)
+        reason = self._reasons.pop(issued.bound.action.key, NO_CANDIDATE)
         observation = issued.observation
         if answer.candidate != NONE:
-            observation, reason = self.candidates.pop(answer.candidate).observation, REUSED
+            observation, reason = self.candidates.pop(answer.candidate).run.observation, REUSED
+        elif observation is not None and answer.conflicts:
+            reason = f"the store raised {type(observation.error).__name__} during its promotion"
         if observation is None:
-            observation, reason = _NO_OBSERVATION, f"its outcome is {answer.outcome}"
+            observation, reason = Observation(), f"its outcome is {answer.outcome}"
         else:
-            self.world.remade(issued.action.makes)
-        self._writes = {}
+            self.toolbox.world.remade(issued.bound.action.makes)
         issued.ticket.result = Result(
             issued.ticket.call,
             answer.outcome,
@@ -147,97 +141,72 @@ class Driver:
 
     def run_early(self, candidate: int) -> None:
         early = self.candidates[candidate]
-        escalate = functools.partial(self._escalate, candidate)
-        storable = _journal.storable if self.journal is not None else lambda value: True
-        context = RecordingContext(self.world, early.layers, escalate, storable)
-        try:
-            context._depend(early.revision.tool)
-            observation = Observation(early.revision.invoke(context, early.call.args))
-        except BaseException as error:
-            observation = Observation(error=error)
-        context._close()
+        run = early.run
+        run.start(early.below, functools.partial(self._escalate, candidate))
+        early.below = {}
+        value, error = _attempt(run.depend)
+        if error is None:
+            value, error = _attempt(run.invoke)
+        run.stop()
         if candidate in self.candidates:
-            self._finish(candidate, context, observation)
-        if isinstance(observation.error, KeyboardInterrupt):
-            raise observation.error
+            self.send(ev.Finish(candidate, run.finish(value, error)))
+        if isinstance(error, KeyboardInterrupt):
+            raise error
 
     def _escalate(self, candidate: int, effect: Effect, resource: str) -> bool:
         self.send(ev.Escalate(candidate, effect, resource))
         return candidate in self.candidates
 
-    def _finish(self, candidate: int, context: RecordingContext, observation: Observation) -> None:
-        early = self.candidates[candidate]
-        # A real run would have changed the caller's own arguments, which no reuse can do.
-        intact = early.revision.key(early.call.args) == early.action.key
-        try:
-            early.observation = observation.private()
-        except NotPlain:
-            intact = False
-        early.layers, early.writes = [], context._writes
-        early.record = context._record(observation, ended=not observation.cut_short, intact=intact)
-        self.send(ev.Finish(candidate, early.record))
-
     def begin(self, call: int) -> None:
-        issued = self.calls[call]
-        assert issued.revision is not None
-        changed = issued.revision.key(issued.ticket.call.args) != issued.action.key
-        for c in self.controller.state.candidates:
-            if c.action == issued.action and c.id in self.candidates:
-                if changed:
-                    self.discard(c.id, "action check: its arguments changed after it was issued")
-                elif c.call == call and self.candidates[c.id].record is None:
+        bound = self.calls[call].bound
+        change = bound.changed()
+        for c in self.controller.candidates:
+            if c.action == bound.action and c.id in self.candidates:
+                if change:
+                    self.discard(c.id, change)
+                elif c.call == call and self.candidates[c.id].run.record is None:
                     self.discard(c.id, NO_CANDIDATE)  # With one thread, adopting it saves nothing.
-        self.send(ev.Begin(call, self.world.stamp()))
+        self.send(ev.Begin(call, self.toolbox.world.stamp()))
 
-    def validate(self, candidate: int) -> None:
-        at, record = self.controller.state.head.at, self.candidates[candidate].record
-        assert record is not None
-        read = record.reads[at]
-        try:
-            version = next(self._versions)
-        except Exception as error:
-            self.discard(candidate, f"dependency check: `{read.resource}` gave {error!r}")
+    def validate(self, call: int) -> None:
+        candidate = self.controller.chosen
+        version, error = _attempt(self._probe.__next__)
+        if error is None:
+            self.send(ev.Probed(candidate, (version,)))
             return
-        if read.kind in (Kind.CONTENT, Kind.ABSENCE):
-            self.candidates[candidate].validated[read.resource] = version
-        self.send(ev.Probed(candidate, (version,)))
+        self.discard(candidate, self.candidates[candidate].run.unprobed(error))
+        if not isinstance(error, Exception):
+            raise error
 
     def promote(self, call: int) -> None:
-        head = self.controller.state.head
-        version = self._write(head.writes[head.at])
-        self.send(ev.Clash(call) if version is None else ev.Installed(call, (version,)))
-
-    def _write(self, resource: str) -> str | None:
-        if self._journal_error is not None:
-            return None
-        write, store = self._writes[resource], self.world.store
-        # If this move was interrupted before, its write may have landed.
-        attempt = _journal.settle_doubt if self._write_in_doubt else _journal.install
-        self._write_in_doubt = True
-        version = attempt(store, resource, write)
-        self._write_in_doubt = False
-        return version
+        run = self.candidates[self.controller.chosen].run
+        event = run.promote(call)
+        issued = self.calls[call]
+        issued.observation = None if run.error is None else Observation(error=run.error)
+        self.send(event)
+        issued.observation = None
+        if issued.ticket.result is not None and isinstance(event, ev.Failed):
+            self._reasons.pop(issued.bound.action.key, None)  # It was this call's, not the next's.
+        if not isinstance(run.error, Exception | None):
+            raise run.error
 
     def run(self, call: int) -> None:
         issued = self.calls[call]
-        assert issued.revision is not None
-        context = DirectContext(self.world, functools.partial(self._intend, call))
-        try:
-            self._check_journal()
-            observation = Observation(issued.revision.invoke(context, issued.ticket.call.args))
-        except BaseException as error:
-            observation = Observation(error=error)
-        context._close()
-        interrupted = not isinstance(observation.error, Exception | None)
-        if interrupted or self._journal_error is not None:
+        run = issued.bound.real(functools.partial(self._intend, call), issued.resumes)
+        value, error = _attempt(self._check_journal)
+        if error is None:
+            value, error = _attempt(run.invoke)
+        issued.observation = observation = run.finish(value, error)
+        error = error if run.strayed else observation.error
+        interrupted = not isinstance(error, Exception | None)
+        if not run.strayed and (interrupted or self._journal_error is not None):
             self.send(ev.Cancel(call))
-        issued.observation = observation
-        self.send(ev.Ran(call, observation.token))
-        if interrupted and not isinstance(observation.error, Stopped | None):
-            raise observation.error
+        self.send(run.strayed or ev.Ran(call, observation.token))
+        if interrupted and not isinstance(error, Stopped | None):
+            raise error
 
     def _intend(self, call: int) -> bool:
-        if not self.controller.state.head.journalled:
+        if not self.controller.journalled:
             self.send(ev.Intend(call))
         self._check_journal()
         return True
@@ -247,18 +216,7 @@ class Driver:
             raise OSError(f"the call's intent could not be journalled: {self._journal_error}")
 
     def cancel(self, call: int) -> None:
+        if self.calls[call].resumes is not None:
+            return  # Its promotion has begun.
         if cmd.Stop(call) in self.send(ev.Cancel(call)):
             self.send(ev.Ran(call, ""))  # Between moves, a real run has not started yet.
-
-    def recover(self) -> Result | None:
-        intent = None if self.journal is None else self.journal.load()
-        if intent is None:
-            return None
-        ticket = Ticket(intent.call, self.controller.state.last_call + 1)
-        self.calls[ticket._id] = Issued(ticket)
-        self._writes = intent.writes or {}
-        targets = intent.outstanding(self.world.store)
-        self.send(ev.Recover(ticket._id, intent.writes is not None, targets))
-        while ticket.result is None:
-            self.promote(ticket._id)
-        return ticket.result

@@ -2,35 +2,47 @@
 
 import contextlib
 import inspect
+import math
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar
 
 from inorder_core._call import Call
-from inorder_core._controller import Controller
-from inorder_core._journal import StoreJournal
-from inorder_core._machine import events as ev
-from inorder_core._machine.legality import ready
-from inorder_core._machine.state import NONE, Effect, Guess, Phase, Stage
+from inorder_core._http import Http
+from inorder_core._machine.state import Effect
 from inorder_core._machine.step import IllegalEvent
-from inorder_core._observation import Observation, unique_token
+from inorder_core._outside import Resources
 from inorder_core._paths import StrPath
-from inorder_core._plain import NotPlain, private_copy
 from inorder_core._reference.driver import Driver, Early, Issued
 from inorder_core._reference.handles import Move, Ticket
 from inorder_core._result import Result
 from inorder_core._store import MemoryStore, Store
-from inorder_core._tool import Tool, Toolbox, as_tool
-from inorder_core._world import Outside, World
+from inorder_core._tool import Tool, as_tool
+from inorder_core.driver import (
+    NONE,
+    Controller,
+    Guess,
+    NotPlain,
+    Observation,
+    Phase,
+    Stage,
+    Toolbox,
+    ToolCall,
+    World,
+)
+from inorder_core.driver import events as ev
 
-_CLOSED = "the executor is closed"
+_T = TypeVar("_T")
+
 _HEAD_MOVES = {Phase.VALIDATING: "validate", Phase.PROMOTING: "promote", Phase.RUNNING: "run"}
 
 
 class Executor:
     """Runs Python tools under the commit protocol, in the caller's thread.
 
-    Nothing happens between calls to its methods, and the same calls give the same run.
+    Nothing happens between calls to its methods, and the same calls give the same run. Threads
+    that share it take turns, a move at a time. A `BrokenStore` ends its use.
     """
 
     recovered: Result | None
@@ -41,7 +53,8 @@ class Executor:
         tools: Iterable[Tool | Callable[..., Any]] = (),
         *,
         store: Store | None = None,
-        outside: Mapping[str, Outside] | None = None,
+        outside: Resources | None = None,
+        http: Iterable[Http | str] | None = None,
         clock: Callable[[], float] = time.time,
         max_candidates: int = 64,
         log: StrPath | None = None,
@@ -51,19 +64,17 @@ class Executor:
         if max_candidates < 0:
             raise ValueError("max_candidates must be 0 or more")
         self._max_candidates = max_candidates
-        self._unavailable = ""
-        self._tools = Toolbox()
-        for tool in tools:
-            self.register(tool)
-        store = MemoryStore() if store is None else store
-        world = World(store, {} if outside is None else outside, clock)
+        self._lock = threading.RLock()
+        self._in_move = self._closed = False
+        world = World(MemoryStore() if store is None else store, outside, clock, http)
         with contextlib.ExitStack() as files:
-            intents = None if journal is None else StoreJournal(journal, fsync=fsync)
-            if intents is not None:
-                files.callback(intents.close)
+            self._toolbox = Toolbox(world, journal, fsync=fsync)
+            files.callback(self._toolbox.close)
+            for tool in tools:
+                self.register(tool)
             self._controller = files.enter_context(contextlib.closing(Controller(log)))
-            self._driver = Driver(self._controller, world, intents)
-            self.recovered = self._driver.recover()
+            self._driver = Driver(self._controller, self._toolbox)
+            self.recovered = self._toolbox.recover(self._controller)
             self._files = files.pop_all()
 
     def register(self, tool: Tool | Callable[..., Any]) -> None:
@@ -71,44 +82,82 @@ class Executor:
         tool = as_tool(tool)
         if inspect.iscoroutinefunction(tool.function):
             raise TypeError(f"tool {tool.name!r} is async: use inorder.Executor, which runs those")
-        self._tools.register(tool)
+        self._toolbox.register(tool)
 
-    def draft(self, *chain: Call, assuming: tuple[Ticket, Any] | None = None) -> None:
-        """Offer guesses, each to run on the writes of the one before. They run when stepped.
+    def speculate(self, *chain: Call, assuming: tuple[Ticket, Any] | None = None) -> None:
+        """Offer guesses, each to run on the writes of the one before. They run in `settle`.
 
         `assuming` is an unanswered call and its predicted value. If that is wrong, the chain is
         squashed. A chain ends at the first call that may not run early.
         """
         with self._turn():
-            for call in chain:
-                self._tools[call.tool]
+            prepared = iter([self._toolbox.prepare(call) for call in chain])
             guess = None
             if assuming is not None:
                 guess = Guess(self._pending(assuming[0]), Observation(assuming[1]).token)
             parent = NONE
-            for call in chain:
-                parent = self._add_candidate(call, parent=parent, guess=guess)
+            for bound in prepared:
+                parent = self._add_candidate(bound, parent=parent, guess=guess)
                 if parent == NONE:
                     break
+            for bound in prepared:
+                why = "dependency check: it was drafted after a call that cannot run early"
+                self._driver.remember(bound.action.key, why)
+
+    def settle(
+        self, timeout: float | None = None, *, until: Callable[[], object] | None = None
+    ) -> bool:
+        """Run the candidates that can run, and say whether none is left.
+
+        It starts no more once the deadline, `timeout` seconds from now, has passed, or `until()` is
+        true. One that has started runs to its end. Nothing is committed, unless the head awaits it.
+        """
+        if timeout is not None and math.isnan(timeout):
+            raise ValueError("the timeout must be a number of seconds")
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        while True:
+            stop = (until is not None and until()) or time.monotonic() >= deadline
+            with self._lock:
+                early = next((move for move in self.moves() if move.kind == "early"), None)
+                if early is None or stop:
+                    return early is None
+                self.step(early)
+
+    def call(self, call: Call[_T]) -> Result[_T]:
+        """Answer a call: from its candidate if that passes every check, or by a real run."""
+        return self.wait(self.issue(call))
+
+    def call_batch(self, calls: Iterable[Call]) -> list[Result]:
+        """Issue one turn's calls, and answer them in order."""
+        calls = list(calls)
+        with self._turn():
+            tickets = [self._issue(bound) for bound in [*map(self._toolbox.prepare, calls)]]
+        return [self.wait(ticket) for ticket in tickets]
+
+    def draft(self, *chain: Call, assuming: tuple[Ticket, Any] | None = None) -> None:
+        """Another name for `speculate`."""
+        self.speculate(*chain, assuming=assuming)
+
+    def run(self, call: Call[_T]) -> Result[_T]:
+        """Another name for `call`."""
+        return self.call(call)
+
+    def run_batch(self, calls: Iterable[Call]) -> list[Result]:
+        """Another name for `call_batch`."""
+        return self.call_batch(calls)
 
     def issue(self, call: Call, *, held: bool = False) -> Ticket:
         """Put a call in the reorder buffer. If `held`, it and all later ones wait for approval."""
         with self._turn():
-            revision = self._tools[call.tool]
-            action = revision.action(revision.key(call.args) or unique_token())
-            behind_head = bool(self._controller.state.buffer)
-            ticket = Ticket(call, self._controller.state.last_call + 1)
-            self._driver.calls[ticket._id] = Issued(ticket, revision, action)
-            self._driver.send(ev.Issue(ticket._id, action, held))
-            if behind_head and Effect.IRREVERSIBLE not in action.effects:
-                self._add_candidate(call, issued=ticket._id)
-            return ticket
+            return self._issue(self._toolbox.prepare(call), held)
 
     def approve(self, ticket: Ticket) -> None:
+        """Let a held call go on."""
         with self._turn():
             self._driver.send(ev.Approve(self._pending(ticket)))
 
     def deny(self, ticket: Ticket) -> None:
+        """End a held call without running it."""
         with self._turn():
             self._driver.send(ev.Deny(self._pending(ticket)))
 
@@ -119,68 +168,47 @@ class Executor:
 
     def moves(self) -> list[Move]:
         """What could happen next: the head's move if it has one, then each runnable candidate."""
-        state, driver = self._controller.state, self._driver
-        moves = []
-        if kind := "begin" if ready(state) else _HEAD_MOVES.get(state.head.phase):
-            first = state.buffer[0].id
-            moves.append(Move(kind, driver.calls[first].ticket.call, first))
-        running = (c.id for c in state.candidates if c.stage is Stage.RUNNING)
-        return moves + [Move("early", driver.candidates[c].call, c) for c in running]
+        with self._lock:
+            running = (c.id for c in self._controller.candidates if c.stage is Stage.RUNNING)
+            return [*filter(None, [self._head_move()]), *map(self._early_move, running)]
 
     def step(self, move: Move) -> None:
         """Make one of the current `moves()`."""
         with self._turn():
-            if move not in self.moves():
+            if move != self._head_move() and move not in self.moves():
                 raise IllegalEvent(f"{move.kind} {move.call.tool} is not one of the current moves")
-            driver = self._driver
-            if move.kind == "validate":
-                driver.validate(self._controller.state.head.candidate)
-            else:
-                act = {"early": driver.run_early, "begin": driver.begin, "run": driver.run}
-                act.get(move.kind, driver.promote)(move._id)
-
-    def settle(self) -> None:
-        """Run every candidate that can run. Nothing is committed, unless the head awaits one."""
-        while early := next((m for m in self.moves() if m.kind == "early"), None):
-            self.step(early)
+            self._make(move)
+            self._toolbox.world.check()
 
     def wait(self, ticket: Ticket) -> Result:
         """Make only the moves that are needed to answer this call."""
-        while ticket.result is None:
-            self._pending(ticket)
-            state = self._controller.state
-            if state.head.phase is Phase.AWAITING:
-                awaited = state.head.candidate
-                self.step(Move("early", self._driver.candidates[awaited].call, awaited))
-            elif ready(state) or state.head.phase in _HEAD_MOVES:
-                self.step(self.moves()[0])
-            else:
-                tool = self._driver.calls[state.buffer[0].id].ticket.call.tool
-                raise IllegalEvent(f"the call to {tool} is held: approve, deny or cancel it first")
-        return ticket.result
-
-    def run(self, call: Call) -> Result:
-        return self.wait(self.issue(call))
-
-    def run_batch(self, calls: Iterable[Call]) -> list[Result]:
-        """Issue one turn's calls, and answer them in order."""
-        calls = list(calls)
-        for call in calls:
-            self._tools[call.tool]
-        return [self.wait(ticket) for ticket in [self.issue(call) for call in calls]]
+        with self._lock:
+            while ticket.result is None:
+                self._pending(ticket)
+                if self._controller.phase is Phase.AWAITING:
+                    self.step(self._early_move(self._controller.chosen))
+                elif move := self._head_move():
+                    self.step(move)
+                else:
+                    tool = self._driver.calls[self._controller.head].ticket.call.tool
+                    raise IllegalEvent(
+                        f"the call to {tool} is held: approve, deny or cancel it first"
+                    )
+            return ticket.result
 
     def close(self) -> None:
         """Finish a promotion that has begun, cancel the other calls, and close the files."""
-        if self._unavailable == _CLOSED:
-            return
-        with self._turn():
-            for call in reversed(list(self._driver.calls)):
-                self._driver.cancel(call)
-            while buffer := self._controller.state.buffer:
-                promoting = self._controller.state.head.phase is Phase.PROMOTING
-                (self._driver.promote if promoting else self._driver.cancel)(buffer[0].id)
-            self._files.close()
-        self._unavailable = _CLOSED
+        with self._lock:
+            if self._closed:
+                return
+            with self._turn(closing=True), self._files:
+                self._closed = True
+                for call in reversed(list(self._driver.calls)):
+                    self._driver.cancel(call)
+                while call := self._controller.head:
+                    self._driver.cancel(call)
+                    if self._controller.head == call and (move := self._head_move()):
+                        self._make(move)
 
     def __enter__(self) -> Self:
         return self
@@ -189,14 +217,30 @@ class Executor:
         self.close()
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        if self._unavailable:
-            raise IllegalEvent(self._unavailable)
-        self._unavailable = "the executor is in a move: a tool or a store may not call it"
-        try:
-            yield
-        finally:
-            self._unavailable = ""
+    def _turn(self, *, closing: bool = False) -> Iterator[None]:
+        with self._lock:
+            if self._in_move:
+                raise IllegalEvent("the executor is in a move: a tool or a store may not call it")
+            if self._closed:
+                raise IllegalEvent("the executor is closed")
+            if not closing:
+                self._toolbox.world.check()
+            self._in_move = True
+            try:
+                yield
+            finally:
+                self._in_move = False
+
+    def _head_move(self) -> Move | None:
+        core = self._controller
+        kind = "begin" if core.may_begin else _HEAD_MOVES.get(core.phase)
+        return Move(kind, self._driver.calls[core.head].ticket.call, core.head) if kind else None
+
+    def _early_move(self, candidate: int) -> Move:
+        return Move("early", self._driver.candidates[candidate].run.call, candidate)
+
+    def _make(self, move: Move) -> None:
+        getattr(self._driver, "run_early" if move.kind == "early" else move.kind)(move._id)
 
     def _pending(self, ticket: Ticket) -> int:
         issued = self._driver.calls.get(ticket._id)
@@ -205,31 +249,39 @@ class Executor:
             raise IllegalEvent(f"the call to {ticket.call.tool} {why}")
         return ticket._id
 
+    def _issue(self, bound: ToolCall, held: bool = False) -> Ticket:
+        behind_head = self._controller.unanswered > 0
+        ticket = Ticket(bound.call, self._controller.next_call)
+        self._driver.calls[ticket._id] = Issued(ticket, bound)
+        self._driver.send(ev.Issue(ticket._id, bound.action, held))
+        if behind_head and Effect.IRREVERSIBLE not in bound.action.effects:
+            self._add_candidate(bound, issued=ticket._id)
+        return ticket
+
     def _add_candidate(
-        self, call: Call, *, parent: int = NONE, issued: int = NONE, guess: Guess | None = None
+        self, bound: ToolCall, *, parent: int = NONE, issued: int = NONE, guess: Guess | None = None
     ) -> int:
         """The new candidate's identifier, or NONE if it is not live."""
-        revision, driver = self._tools[call.tool], self._driver
+        driver = self._driver
+        if not bound.is_plain or not self._make_room(parent):
+            return NONE
         try:
-            call = Call(call.tool, private_copy(call.args))
+            early = Early(bound.action, bound.early())
         except NotPlain:
             return NONE
-        key = revision.key(call.args)
-        if key is None or not self._make_room(parent):
-            return NONE
-        candidate = self._controller.state.last_candidate + 1
-        driver.candidates[candidate] = early = Early(call, revision, revision.action(key))
-        driver.send(ev.Draft(candidate, early.action, parent, issued, guess))
+        candidate = self._controller.next_candidate
+        driver.candidates[candidate] = early
+        driver.send(ev.Draft(candidate, bound.action, parent, issued, guess))
         return candidate if candidate in driver.candidates else NONE
 
     def _make_room(self, parent: int) -> bool:
         """Discard the oldest draft if need be, so that wrong ones cannot pile up."""
-        state = self._controller.state
-        if len(state.candidates) < self._max_candidates:
+        core = self._controller
+        if len(core.candidates) < self._max_candidates:
             return True
-        above = state.candidate(parent)
-        needed = {state.head.candidate, parent} | (above.basis if above else set())
-        spare = (c.id for c in state.candidates if c.call == NONE and c.id not in needed)
+        above = core.candidate(parent)
+        needed = {core.chosen, parent} | (above.basis if above else set())
+        spare = (c.id for c in core.candidates if c.call == NONE and c.id not in needed)
         if oldest := next(spare, NONE):
             self._driver.discard(oldest, "its candidate made room for a newer one")
         return oldest != NONE

@@ -3,6 +3,7 @@
 A driver sends `events` to a `Controller`, and carries out the `commands` that come back, in order.
 It gathers evidence, and decides nothing about committing.
 
+`Toolbox` runs Python tools in this process, early and for real, as both executors do.
 `inorder_core.driver.log` reads and checks what a controller logged.
 """
 
@@ -25,8 +26,10 @@ from inorder_core._machine.state import (
     State,
 )
 from inorder_core._machine.step import step
+from inorder_core._observation import Observation
 from inorder_core._plain import NotPlain, fingerprint, private_copy
 from inorder_core._result import NO_CANDIDATE, REUSED, explain
+from inorder_core._runs import RealRun, Toolbox, ToolCall, ToolRun
 from inorder_core._world import NANOSECONDS, World
 
 __all__ = [
@@ -43,12 +46,17 @@ __all__ = [
     "Guess",
     "Kind",
     "NotPlain",
+    "Observation",
     "Phase",
     "Read",
+    "RealRun",
     "Record",
     "Stage",
     "Standing",
     "State",
+    "ToolCall",
+    "ToolRun",
+    "Toolbox",
     "World",
     "commands",
     "events",

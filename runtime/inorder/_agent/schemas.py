@@ -34,9 +34,9 @@ def describe(engine: Engine) -> list[Schema]:
 def _describe(tool: Tool) -> Schema:
     try:
         signature = inspect.signature(tool.function, eval_str=True)
+        parameters = list(signature.parameters.values())[tool.takes_context :]
     except NameError:  # An annotation that only a type checker can resolve.
-        signature = inspect.signature(tool.function)
-    parameters = list(signature.parameters.values())[tool._takes_context :]
+        parameters = list(tool.signature.parameters.values())
     named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     return _schema(
         tool.name,

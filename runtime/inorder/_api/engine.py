@@ -20,18 +20,13 @@ from inorder._executor.driver import Driver, Listener
 from inorder._executor.invocation import is_inside
 from inorder._executor.lookahead import Lookahead
 from inorder._executor.notes import Notes, Observer
-from inorder._executor.recovery import recover_store
 from inorder._executor.speculation import Speculation
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Work
-from inorder._functions.http import OutsideResources
 from inorder._functions.work import Surroundings, ToolWork
 from inorder._sandbox.evidence import Limits
 from inorder_core import Call, Effect, Outside, Store, Tool, UnknownTool
-from inorder_core._journal import StoreJournal
-from inorder_core._observation import Observation
-from inorder_core._tool import Toolbox, as_tool
-from inorder_core.driver import NANOSECONDS, NONE, Chooser, Controller, Guess
+from inorder_core.driver import NANOSECONDS, NONE, Chooser, Controller, Guess, Observation, Toolbox
 
 if TYPE_CHECKING:
     from inorder._commands.split import Splitter
@@ -50,7 +45,7 @@ class Engine:
         *,
         tools: Iterable[Tool | Callable[..., Any]],
         store: Store,
-        outside: Mapping[str, Outside],
+        outside: Mapping[str, Outside | Callable[[str], Outside]],
         approve: Approve | None,
         drafter: Drafter | None,
         log: StrPath | None,
@@ -62,25 +57,25 @@ class Engine:
         self._clock: Callable[[], float] = time.time
         self._drafter, self._budget = drafter, options.budget or Budget()
         self._rules = Rules(options.never_early, options.services)
-        self._toolbox = Toolbox()
-        for tool in tools:
-            self.register(tool)
         world = ServedWorld(
             store,
-            OutsideResources(outside, options.http),
+            outside,
             lambda: self._clock(),
+            options.http,
             self._rules.services,
             workspace or os.curdir,
         )
         self._space: Workspace | None = None
         with contextlib.ExitStack() as files:
+            self._toolbox = Toolbox(world, journal, fsync=fsync)
+            files.callback(self._toolbox.close)
+            for tool in tools:
+                self.register(tool)
             controller = files.enter_context(contextlib.closing(Controller(log)))
             recovered: list[Recovery] = []
-            intents = None
-            if journal is not None:
-                intents = StoreJournal(journal, fsync=fsync)
-                files.callback(intents.close)
-                recovered += recover_store(controller, intents, world)
+            if (lost := self._toolbox.recover(controller)) is not None:
+                description = f"a call to {lost.call.tool}"
+                recovered.append(Recovery(description, lost.outcome, lost.conflicts))
             if workspace is not None:
                 from inorder._commands import recovery, work  # Python tools need none of these.
                 from inorder._commands import workspace as spaces
@@ -93,7 +88,7 @@ class Engine:
                     recovered += recovery.recover_workspace(controller, self._space.box)
             self._files = files.pop_all()
         note_intent = self._space.note_intent if self._space else lambda _: lambda: None
-        self._around = Surroundings(world, intents, note_intent, limits.seconds)
+        self._around = Surroundings(self._toolbox, note_intent, limits.seconds)
         self._driver = driver = Driver(controller, world, self.patience)
         self._speculation = Speculation(driver, self._budget.memory)
         self._notes = Notes(driver)
@@ -167,14 +162,14 @@ class Engine:
     # Tools
 
     def register(self, tool: Tool | Callable[..., Any]) -> None:
-        tool = as_tool(tool)
+        tool = tool if isinstance(tool, Tool) else Tool(tool)
         if tool.name == COMMAND_TOOL and self.has_commands:
             raise ValueError(f"{COMMAND_TOOL!r} names the tool that runs commands: rename yours")
         self._toolbox.register(self._rules.applied_to(tool))
 
     def tools(self) -> list[Tool]:
         """The Python tools. `has_commands` says whether there is the command tool as well."""
-        return [revision.tool for revision in self._toolbox._revisions.values()]
+        return list(self._toolbox.tools.values())
 
     def wrap_commands(self, wrap: Callable[[str], str]) -> None:
         """Change the text that bash is given. Rules, labels and drafters still see the agent's."""
@@ -192,9 +187,9 @@ class Engine:
             raise TypeError(f"expected a command or an inorder.Call, not {type(call).__name__}")
         if call.tool == COMMAND_TOOL and self._space is not None:
             return self._command(call)
-        if call.tool == COMMAND_TOOL and call.tool not in self._toolbox:
+        if call.tool == COMMAND_TOOL and call.tool not in self._toolbox.tools:
             raise UnknownTool("commands need a workspace: give one to the Executor")
-        return ToolWork(call, self._toolbox[call.tool], self._around)
+        return ToolWork(call, self._around)
 
     # Calls
 
@@ -275,11 +270,17 @@ class Engine:
         """What the executor's own drafter offered last."""
         return () if self._drafting is None else self._drafting.drafts
 
-    async def settle(self) -> None:
+    async def settle(self, timeout: float | None = None) -> bool:
         self.enter()
-        if self._drafting is not None:
-            await self._drafting.settle()
-        await self._speculation.idle()
+        try:
+            async with asyncio.timeout(timeout):
+                if self._drafting is not None:
+                    await self._drafting.settle()
+                await self._speculation.idle()
+        except TimeoutError:
+            return False
+        self._toolbox.world.check()
+        return True
 
     # Hearing what happens
 

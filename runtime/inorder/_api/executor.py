@@ -12,9 +12,8 @@ from inorder._calls.rules import Service
 from inorder._drafting.scheduler import Budget
 from inorder._executor.approval import Approve
 from inorder._executor.ticket import Ticket, results_of
-from inorder._functions.http import Http
 from inorder._sandbox.evidence import Limits
-from inorder_core import Call, MemoryStore, Outside, Result, Store, Tool
+from inorder_core import Call, Http, MemoryStore, Outside, Result, Store, Tool
 
 
 def _folder(workspace: StrPath) -> str:
@@ -40,7 +39,7 @@ class Executor:
         *,
         tools: Iterable[Tool | Callable[..., Any]] = (),
         store: Store | None = None,
-        outside: Mapping[str, Outside] | None = None,
+        outside: Mapping[str, Outside | Callable[[str], Outside]] | None = None,
         http: Iterable[Http | str] = (),
         services: Iterable[Service] = (),
         never_early: Iterable[str] = (),
@@ -110,9 +109,9 @@ class Executor:
         """Start a chain of guesses, each on the writes of the one before, and return at once."""
         self._engine.speculate(map(self._engine.general, calls))
 
-    async def settle(self) -> None:
-        """Wait until no candidate is running."""
-        await self._engine.settle()
+    async def settle(self, timeout: float | None = None) -> bool:
+        """Wait until no candidate is running. False if `timeout` seconds pass first."""
+        return await self._engine.settle(timeout)
 
     async def aclose(self) -> None:
         """Cancel every unanswered call, end every run, and remove the scratch folders."""

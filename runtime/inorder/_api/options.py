@@ -8,8 +8,8 @@ import attrs
 
 from inorder._calls.rules import DEFAULT_SECONDS, Service, patterns
 from inorder._drafting.scheduler import Budget
-from inorder._functions.http import Http
 from inorder._sandbox.evidence import Limits
+from inorder_core import Http
 
 
 class _Default(float):

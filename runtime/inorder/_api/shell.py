@@ -62,9 +62,9 @@ class Shell:
         """Start a chain of guesses, each on the writes of the one before, and return at once."""
         self._bridge.call(self._executor.speculate, *calls)
 
-    def settle(self) -> None:
-        """Wait until no candidate is running."""
-        self._bridge.call(self._executor.settle)
+    def settle(self, timeout: float | None = None) -> bool:
+        """Wait until no candidate is running. False if `timeout` seconds pass first."""
+        return self._bridge.call(self._executor.settle, timeout)
 
     def close(self) -> None:
         """Cancel every unanswered call, end every run, and remove the scratch folders."""

@@ -81,16 +81,19 @@ class Recovery:
 
     description: str
     outcome: Outcome
-    """RECOVERED if all its writes have now landed, PARTIAL if some gave way, or else UNKNOWN."""
+    """RECOVERED if all its writes have now landed, PARTIAL if some may not have, DROPPED if none
+    has, or else UNKNOWN."""
     conflicts: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         start = f"an earlier executor died during {self.description}"
         if self.outcome is Outcome.UNKNOWN:
             return f"{start}. Its outcome is unknown and it was not run again: check what it did"
+        if self.outcome is Outcome.DROPPED:
+            return f"{start}. None of its writes had landed, and none was made now"
         if self.conflicts:
             kept = ", ".join(map(repr, self.conflicts))
-            return f"{start}. Its writes were finished, except where newer ones were kept: {kept}"
+            return f"{start}. Its writes were finished, but these may not have landed: {kept}"
         return f"{start}. Its writes were finished"
 
 

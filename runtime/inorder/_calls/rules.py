@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import attrs
 
-from inorder_core import Effect, Outside, Store, Tool
+from inorder_core import Effect, Http, Outside, Store, Tool
 from inorder_core.driver import World, fingerprint
 
 DEFAULT_SECONDS = {"clock_lease": 120, "patience": 30}
@@ -98,12 +98,13 @@ class ServedWorld(World):
     def __init__(
         self,
         store: Store,
-        outside: Mapping[str, Outside],
+        outside: Mapping[str, Outside | Callable[[str], Outside]],
         clock: Callable[[], float],
+        http: Iterable[Http],
         services: Mapping[str, Service],
         root: str,
     ) -> None:
-        super().__init__(store, outside, clock)
+        super().__init__(store, outside, clock, http)
         self._services, self._root = services, root
 
     def loaded_version(self, operand: str) -> str:

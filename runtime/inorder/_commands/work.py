@@ -15,12 +15,13 @@ from inorder._commands import race, reasons
 from inorder._commands.processes import Process, Setting
 from inorder._commands.workspace import Workspace
 from inorder._executor.invocation import post
-from inorder._executor.work import Early, Ending, RealRun, Reporter, Work
+from inorder._executor.work import Early, Ending, Promoted, RealRun, Reporter, Work
 from inorder._sandbox import Run, Sandbox, evidence
 from inorder._sandbox.progress import Progress, crowding
 from inorder_core import Call, Caveat, Effect
 from inorder_core.driver import NONE, Action, Kind, Read, Record
 from inorder_core.driver import commands as cmd
+from inorder_core.driver import events as ev
 
 _ARGUMENTS = frozenset({"command", "cwd", "env", "timeout"})
 _TRACED = frozenset({Effect.READ, Effect.BUFFERED})
@@ -247,15 +248,15 @@ class CommandEarly(Early):
         loaded = (self.work.space.world.loaded_version(read.resource) for read in self._loaded)
         reporter.probed(self, (limit, *loaded, *validation.versions))
 
-    def promote(self) -> Iterator[tuple[str, ...] | None]:
+    def promote(self, call: int, writes: Sequence[str]) -> Iterator[Promoted]:
         assert self._run is not None
         assert self.record is not None
         promotion = self._box.promote(self._run)
         if promotion.refused is not None:
             self.flaw = f"effect check: {reasons.local(promotion.refused, self.work.space.path)}"
-            yield None
+            yield ev.Clash(call)
             return
-        writes, installed = self.record.writes, promotion.installed
+        installed = promotion.installed
         if installed and writes[0] not in installed:
             # The core would take a first clash to mean that nothing landed, and run the call again.
             raise RuntimeError(f"a promotion went on after its first write, {writes[0]!r}, failed")
@@ -265,11 +266,11 @@ class CommandEarly(Early):
                 landed.append(installed[resource])
                 continue
             if landed:
-                yield tuple(landed)
+                yield ev.Installed(call, tuple(landed))
                 landed.clear()
-            yield None
+            yield ev.Clash(call)
         if landed:
-            yield tuple(landed)
+            yield ev.Installed(call, tuple(landed))
 
     def hurry(self) -> None:
         if self._run is not None:

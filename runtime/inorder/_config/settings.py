@@ -13,8 +13,8 @@ import attrs
 from inorder._calls.rules import DEFAULT_SECONDS, Service
 from inorder._config.document import Document, Key
 from inorder._drafting.scheduler import Budget
-from inorder._functions.http import Http
 from inorder._sandbox.evidence import Limits
+from inorder_core import Http
 
 VERSION = 1
 MAX_STRINGS = 1000

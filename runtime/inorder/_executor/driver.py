@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import assert_never
 
 from inorder._calls.memory import Recent
+from inorder._executor.invocation import Invocation
 from inorder._executor.patience import Patience
 from inorder._executor.ticket import Ticket
-from inorder._executor.work import Early, Ending, Work
-from inorder_core import Effect, Outcome, Result
+from inorder._executor.work import Early, Ending, Promoted, Work
+from inorder_core import BrokenStore, Effect, Outcome, Result
 from inorder_core.driver import (
     NO_CANDIDATE,
     NONE,
@@ -66,7 +67,7 @@ class Driver:
         self._commands: deque[cmd.Command] = deque()
         self._busy = self._warned = False
         self._paused = 0
-        self._clear: Callable[[], None] | None = None
+        self._clears: list[Callable[[], None]] = []
         self._promotable = True
 
     def send(self, event: ev.Event) -> None:
@@ -89,6 +90,7 @@ class Driver:
         self._busy = True
         try:
             while True:
+                self._world.check()
                 while self._commands:
                     self._obey(self._commands.popleft())
                 if self.controller.may_begin and not self._paused:
@@ -98,12 +100,17 @@ class Driver:
                     listener.quiet()
                 if not self._commands:
                     break
+        except BrokenStore as error:
+            self.fail(error)
         except Exception as error:
-            failure = RuntimeError(f"the executor has stopped after an internal error: {error!r}")
-            failure.__cause__ = error
-            self.fail(failure)
+            self._crash(error)
         finally:
             self._busy = False
+
+    def _crash(self, error: BaseException) -> None:
+        failure = RuntimeError(f"the executor has stopped after an internal error: {error!r}")
+        failure.__cause__ = error
+        self.fail(failure)
 
     def fail(self, failure: Exception) -> None:
         """Carry out no further command, and leave nobody waiting."""
@@ -122,15 +129,16 @@ class Driver:
         match command:
             case cmd.Run(call):
                 self._run(self.tickets[call])
+            case cmd.Resume(call, candidate):
+                self._run(self.tickets[call], self.candidates[candidate])
             case cmd.Journal(call, candidate):
                 self._journal(self.tickets[call], candidate)
             case cmd.Answer():
                 self._answer(command)
             case cmd.Clear():
-                clear, self._clear = self._clear, None
-                with contextlib.suppress(OSError):  # At worst the call is reported as unknown.
-                    if clear is not None:
-                        clear()
+                while self._clears:
+                    with contextlib.suppress(OSError):  # At worst the call is reported as unknown.
+                        self._clears.pop(0)()
             case cmd.Launch(candidate, basis):
                 self._launch(self.candidates[candidate], basis)
             case cmd.Squash():
@@ -139,8 +147,8 @@ class Driver:
                 self._await(self.candidates[candidate])
             case cmd.Probe(candidate):
                 self._probe(self.candidates[candidate])
-            case cmd.Promote(candidate):
-                self._promote(self.candidates[candidate])
+            case cmd.Promote(candidate, writes):
+                self._promote(self.candidates[candidate], writes)
             case cmd.Stop(call):
                 self._stop(self.tickets[call])
             case _:
@@ -216,16 +224,17 @@ class Driver:
         self._promotable = True
         if candidate != NONE:
             try:
-                self._clear = self.candidates[candidate].journal()
+                self._clears.append(self.candidates[candidate].journal())
             except Exception as error:
                 self._promotable = False
                 why = f"effect check: its writes could not be journalled ({type(error).__name__})"
                 self.candidates[candidate].flaw = why
             return
         try:
-            self._clear = ticket._work.journal()
+            self._clears.append(ticket._work.journal())
         except OSError as error:
             # Refusing to run would leave an agent with a full disk no way to free it.
+            ticket._unjournalled = True
             if not self._warned:
                 self._warned = True
                 logger.warning(
@@ -234,12 +243,13 @@ class Driver:
                     error,
                 )
 
-    def _run(self, ticket: Ticket) -> None:
+    def _run(self, ticket: Ticket, resumed: Early | None = None) -> None:
         self._patience.end()
         ticket._started = self.stamp()
         intend = functools.partial(self._intend, ticket)
-        ticket._run = ticket._work.run(intend, functools.partial(self._ran, ticket))
-        for listener in () if ticket._work.declined else self.listeners:
+        done, work = functools.partial(self._ran, ticket), ticket._work
+        ticket._run = resumed.resume(work, intend, done) if resumed else work.run(intend, done)
+        for listener in () if work.declined else self.listeners:
             listener.started(ticket)
 
     def _intend(self, ticket: Ticket) -> bool:
@@ -265,7 +275,7 @@ class Driver:
             if ending.cut_short:
                 ticket._reason = ending.cut_short
                 self.send(ev.Cancel(ticket.id))
-            self.send(ev.Ran(ticket.id, ending.token))
+            self.send(ending.strayed or ev.Ran(ticket.id, ending.token))
 
     def _answer(self, answer: cmd.Answer) -> None:
         self._patience.end()
@@ -283,6 +293,10 @@ class Driver:
         else:
             reason = remembered or self._why_no_candidate(ticket._work)
         ending = ticket._ending or Ending()
+        if reused is None and answer.conflicts:
+            reason = f"the store raised {type(ending.error).__name__} during its promotion"
+        if ticket._unjournalled:
+            reason += ". It ran with no journal entry, so a crash would not have been reported"
         if ticket._ending is not None:
             self._world.remade(ticket._work.action.makes)
         if answer.outcome is Outcome.COMMITTED and ticket._opening is None:
@@ -353,7 +367,8 @@ class Driver:
         early = self.candidates.pop(squash.candidate)
         early.release()
         reason = early.explain(squash)
-        if squash.cause is not cmd.Cause.UNCLAIMED:
+        answered = early.error is not None and early.error is early.ending.error
+        if squash.cause is not cmd.Cause.UNCLAIMED and not answered:
             self.reasons.put(early.work.action.key, reason)
         for listener in self.listeners:
             listener.squashed(early, squash.cause, reason)
@@ -383,13 +398,39 @@ class Driver:
             self.discard(early, f"dependency check: its reads could not be checked ({error})")
         self._patience.await_probe(early)
 
-    def probed(self, early: Early, versions: Sequence[str]) -> None:
+    def probed(self, early: Early, versions: Sequence[str], by_value: bool = False) -> None:
         if self.is_at_head(early, Phase.VALIDATING):
-            self.send(ev.Probed(early.id, tuple(versions)))
+            self.send(ev.Probed(early.id, tuple(versions), by_value))
 
-    def _promote(self, early: Early) -> None:
-        call = self.head().id
-        for versions in early.promote() if self._promotable else [None]:
-            self.send(ev.Clash(call) if versions is None else ev.Installed(call, versions))
-            if not self.is_at_head(early, Phase.PROMOTING):
-                break
+    def _promote(self, early: Early, writes: Sequence[str]) -> None:
+        call = self.controller.head
+        events = early.promote(call, writes) if self._promotable else iter([ev.Failed(call, "")])
+        self._advance(early, events)
+
+    def _advance(self, early: Early, events: Iterator[Promoted]) -> None:
+        def done(ending: Ending) -> None:
+            if self.failure is not None:
+                return
+            # If no thread could be started, the loop must do it.
+            event = next(events, None) if isinstance(ending.error, MemoryError) else ending.value
+            if event is None:
+                self._crash(ending.error or RuntimeError())
+                return
+            self._promoted(early, event)
+            self._advance(early, events)
+
+        while self.is_at_head(early, Phase.PROMOTING) and self.failure is None:
+            if early.may_block():
+                context = self.head()._work.context
+                Invocation(
+                    events.__next__, blocking=True, context=context, conclude=Ending, done=done
+                )
+                return
+            self._promoted(early, next(events))
+
+    def _promoted(self, early: Early, event: Promoted) -> None:
+        ticket = self.head()
+        with self.together():
+            self.send(event)
+            if isinstance(event, ev.Failed) and self.controller.entry(ticket.id) is None:
+                ticket._ending = early.ending = Ending(error=early.error)

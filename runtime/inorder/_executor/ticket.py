@@ -36,6 +36,7 @@ class Ticket:
         self._reason = ""
         self._waited = False  # Whether anything could happen between its issue and its turn.
         self._stopping = False
+        self._unjournalled = False
         self._launches = 0
         self._opening: Ticket | None = None  # The call for `work.opening`.
         self._is_opening = False

@@ -11,6 +11,9 @@ from attrs import frozen
 from inorder_core import Call, Caveat, Effect
 from inorder_core.driver import CLOCK, NONE, Action, Read, Record, explain
 from inorder_core.driver import commands as cmd
+from inorder_core.driver import events as ev
+
+Promoted = ev.Installed | ev.Clash | ev.Failed
 
 
 @frozen
@@ -26,6 +29,8 @@ class Ending:
     """Why a real run was ended or never started, if the driver did not ask for that."""
     overhead: float = 0.0
     """About how many of the seconds went on running it early."""
+    strayed: ev.Failed | None = None
+    """What to send in place of `Ran`, for a resumed run that did not repeat its early one."""
 
 
 class RealRun(Protocol):
@@ -41,7 +46,7 @@ class Reporter(Protocol):
 
     def escalated(self, early: "Early", effect: Effect, resource: str) -> None: ...
     def finished(self, early: "Early") -> None: ...
-    def probed(self, early: "Early", versions: Sequence[str]) -> None: ...
+    def probed(self, early: "Early", versions: Sequence[str], by_value: bool = False) -> None: ...
     def discard(self, early: "Early", reason: str) -> None: ...
 
 
@@ -115,6 +120,8 @@ class Early(abc.ABC):
         """It was squashed for what changed around it, so another run might do better."""
         self.caveats: frozenset[Caveat] = frozenset()
         self.memory = 0
+        self.error: BaseException | None = None
+        """What made its promotion fail."""
 
     @abc.abstractmethod
     def launch(self, below: Sequence["Early"], reporter: Reporter) -> None:
@@ -132,9 +139,19 @@ class Early(abc.ABC):
         """Store the intent to promote, and return what clears it. May raise."""
         return lambda: None
 
-    def promote(self) -> Iterator[tuple[str, ...] | None]:
-        """Make its writes in order. Each item is the versions that some installed, or a clash."""
+    def promote(self, call: int, writes: Sequence[str]) -> Iterator[Promoted]:
+        """Make these writes in order. It is asked for more only while the head is promoting."""
         raise NotImplementedError("it has no writes")
+
+    def may_block(self) -> bool:
+        """Whether `promote` must be advanced off the event loop."""
+        return False
+
+    def resume(
+        self, head: Work, intend: Callable[[], bool], done: Callable[[Ending], None]
+    ) -> RealRun:
+        """Like `head.run`, from the write at which its promotion failed."""
+        raise NotImplementedError("it cannot be resumed")
 
     def staleness(self) -> str | None:
         """Why it is already sure to be rejected. None promises nothing."""
