@@ -42,6 +42,10 @@ class Tools:
         self.folder = folder
 
 
+def python(code):
+    return f"python - <<'END'\nimport os, socket, sys\n{code}\nEND"
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():

@@ -1,6 +1,5 @@
 """Each way in which a sandboxed run is known to differ from a real one."""
 
-import fcntl
 import mmap
 import os
 import signal
@@ -13,16 +12,7 @@ from inorder._sandbox import run as run_module
 from inorder._sandbox import versions
 from inorder._sandbox.layout import Mounts
 from inorder._sandbox.trace import Trace
-from tests.sandbox.support import enter_user_namespace, mount
-
-
-def python(code):
-    return f"python - <<'END'\nimport os, socket, sys\n{code}\nEND"
-
-
-def test_a_signal_that_interrupts_a_traced_call_spoils_the_run(lab):
-    record = lab.start("probe signals").record
-    assert record.stdout == b"0\n" or "a signal interrupted" in record.incomplete
+from tests.sandbox.support import enter_user_namespace, mount, python
 
 
 def test_dash_with_background_jobs_sees_no_failed_call(lab):
@@ -42,7 +32,6 @@ def test_notification_ids_are_consecutive(lab):
     ("what", "reason"),
     [
         ("listener", "trace or filter"),
-        ("io_uring", "io_uring"),
         ("int80", "another architecture"),
         ("x32", "does not know"),
         ("undumpable", "untraceable"),
@@ -78,16 +67,6 @@ def test_renaming_a_lower_directory(lab):
     assert (moved.exit_code, moved.stderr) == (0, b"")
     assert "renamed the directory" in lab.refused("mv -T t full")
     assert "deleted" in lab.refused("mkdir gone; cd gone; rmdir ../gone; ls")
-
-
-@pytest.mark.parametrize("command", ["echo 2 >> a", "chmod 600 a", "rm a", "mv a c", "ln one two"])
-def test_hard_links_are_not_split(lab, command):
-    lab.given("echo 1 > a; ln a b; : > one")
-    assert "hard link" in lab.refused(command)
-
-
-def test_new_hard_links_cannot_be_promoted(lab):
-    assert "hard links" in lab.start(": > a; ln a b").record.unpromotable[0]
 
 
 def test_copy_up_keeps_the_inode_that_the_run_sees(lab):
@@ -357,25 +336,11 @@ def test_an_address_that_is_not_loopback(lab):
     assert "the network" in lab.refused(python("socket.socket().bind(('192.0.2.1', 0))"))
 
 
-def test_the_network_interfaces(lab):
-    assert "interfaces" in lab.refused(python("print(socket.if_nameindex())"))
-
-
-def test_a_lock_that_outsiders_share(lab):
-    with open(lab.ws / "lock", "w"):
-        pass
-    with open(lab.ws / "lock") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
-        assert "locked" in lab.refused("flock -n lock true")
-    assert "locked" in lab.refused(python("import fcntl; fcntl.lockf(open('lock', 'a'), 2)"))
-    lab.matches_bash("flock -n own echo mine")
-
-
 def test_a_daemon(lab):
     assert "left a process running" in lab.refused("tail -f /dev/zero > /dev/null 2>&1 &")
 
 
-@pytest.mark.parametrize("path", ["proc/uptime", "proc/1/status", "proc/mounts", "sys/class/net"])
+@pytest.mark.parametrize("path", ["proc/uptime", "proc/1/status", "proc/net/dev", "sys/power"])
 def test_kernel_files_are_refused(lab, path):
     lab.given("ln -s / root")
     reason = lab.refused(f"cat root/{path}")

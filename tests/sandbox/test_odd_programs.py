@@ -274,7 +274,7 @@ def test_a_directory_changes_before_make_first_looks_at_it(lab):
     assert lab.real(": > out; make -q")[2] == 0
 
 
-@pytest.mark.parametrize("name", ["cwd/a", "root/etc/passwd", "mounts", "net/dev"])
+@pytest.mark.parametrize("name", ["cwd/a", "root/etc/passwd", "mountstats", "net/dev"])
 def test_a_threads_folder_in_proc_is_judged_like_proc_self(lab, name):
     lab.given("echo 1 > a")
     code = "open(os.path.join('/', 'proc/self/task', str(os.getpid()), '{}')).read()"

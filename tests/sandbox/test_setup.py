@@ -107,7 +107,7 @@ def test_remedies(tmp_path, name, value, fix):
 
 
 @pytest.mark.parametrize(
-    "config", [b"", b"0\0", b"1\0", b"1\0cwd", b"1\0nonsense\0x\0", b"1\0" + b"root\0a\0b\0c\0" * 9]
+    "config", [b"", b"0\0", b"3\0", b"3\0cwd", b"3\0nonsense\0x\0", b"3\0" + b"root\0a\0b\0c\0" * 9]
 )
 def test_the_helper_refuses_a_bad_configuration(tools, config):
     helper = tools.folder / "sanitized"

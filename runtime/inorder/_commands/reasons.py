@@ -30,6 +30,10 @@ def changed(resource: str, read: Read | None, workspace: str) -> str:
         why = f"the listing of {name} changed after it was read"
     elif kind == "holders":
         why = f"{name} is open in another process"
+    elif kind.endswith(("-shared", "-exclusive")):
+        why = f"{name} is locked by another process"
+    elif kind == "interfaces":
+        why = "the network interfaces changed after they were read"
     elif kind == "port":
         why = f"port {name} is in use"
     elif read is not None and read.version == "absent":

@@ -13,7 +13,7 @@ from typing import Self
 
 from attrs import evolve
 
-from inorder._sandbox import policy, validation
+from inorder._sandbox import locks, policy, validation
 from inorder._sandbox.evidence import Limits, Promotion, Read, Validation
 from inorder._sandbox.journal import Journal
 from inorder._sandbox.promotion import Promoter
@@ -61,6 +61,7 @@ class Sandbox:
         self._setting = Setting(self.workspace, helper, limits or Limits(), self.session, bash)
         self._numbers = itertools.count()
         self._runs: list[Run] = []
+        self._holding: contextlib.ExitStack | None = None
         self._closed = False
 
     @functools.cached_property
@@ -87,13 +88,18 @@ class Sandbox:
         name: Hashable,
         parent: Run | None = None,
         background: bool = True,
+        survey: bool = False,
     ) -> Run:
-        """Start a command, on top of the writes of `parent` and its unpromoted ancestors."""
+        """Start a command, on top of the writes of `parent` and its unpromoted ancestors.
+
+        A survey goes on past barriers, as far as it safely can, to find them all.
+        """
         if parent and not parent.future.done():
             raise ValueError("A run can be launched only on a parent that has finished.")
         if name is None:
             raise ValueError("A run needs a name: None stands for the real file system.")
-        request = Request(command, os.path.join(self.workspace, cwd), dict(env), umask, background)
+        folder = os.path.join(self.workspace, cwd)
+        request = Request(command, folder, dict(env), umask, background, survey)
         return self._start(self._setting, request, name, parent)
 
     def _start(self, setting: Setting, request: Request, name: Hashable, parent: Run | None) -> Run:
@@ -102,12 +108,24 @@ class Sandbox:
         self._runs = [*(each for each in self._runs if each.thread.is_alive()), run]
         return run
 
-    def exclusive(self) -> contextlib.AbstractContextManager[bool]:
-        """Keeps other executors from validating and promoting here. Gives whether it is held."""
-        return self.session.exclusive(_LOCK_PATIENCE)
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[bool]:
+        """Keeps other executors from validating and promoting here. Gives whether it is held.
+
+        The file locks that a validation takes meanwhile are held until it ends.
+        """
+        with self.session.exclusive(_LOCK_PATIENCE) as held, contextlib.ExitStack() as holding:
+            outer, self._holding = self._holding, holding
+            try:
+                yield held
+            finally:
+                self._holding = outer
 
     def validate(self, run: Run) -> Validation:
-        return validation.validate(run.record.reads, self.session.fine_device)
+        with contextlib.ExitStack() as at_once:
+            taken = locks.Locks()
+            (self._holding or at_once).callback(taken.release)
+            return validation.validate(run.record.reads, self.session.fine_device, taken)
 
     def stale(self, run: Run) -> str | None:
         """A resource that will fail the run's validation as things stand. It may be running."""
@@ -118,7 +136,7 @@ class Sandbox:
         waiting = any(each.installed is None for each in run.ancestors)
         probe = validation.Probe()
         for read in run.reads_so_far():
-            if read.resource.startswith("holders:"):
+            if read.resource.startswith(("holders:", *locks.MODES)):  # outsiders would notice
                 continue
             current = probe.version(read.resource)
             source = ancestors.get(read.source)
@@ -144,7 +162,7 @@ class Sandbox:
         try:
             if run.writes:
                 ancestors = {each.name: each for each in run.ancestors}
-                targets = set(record.writes)
+                targets = {*record.writes, *("file:" + write.origin for write in run.writes)}
                 expected = {
                     read.resource: _expected(read, ancestors)
                     for read in record.reads

@@ -22,6 +22,7 @@ from inorder._sandbox.files import (
     within,
 )
 from inorder._sandbox.layout import Mounts
+from inorder._sandbox.links import Groups, Twins
 from inorder._sandbox.trace import Touch, Trace
 
 INHERITANCE_LIMIT = 256 << 20
@@ -54,6 +55,9 @@ class Write:
     """Set if the mtime came from the clock. It is then renewed when it first lands."""
     in_place: bool = False
     """Whether a real run would have left the directory alone."""
+    twins: Twins | None = None
+    origin: str = ""
+    """If set, the name gets the inode that this path had before the run, and not a new one."""
 
     @property
     def resource(self) -> str:
@@ -217,6 +221,8 @@ class Changes:
     def collect(self) -> None:
         touched, before = self.trace.touched, self.trace.paths
         placed, stamps = [], []
+        single = {path for path, write in self.layer.inherited.items() if not write.twins}
+        groups = Groups(self.trace, single)
         new_directories = set()  # whose entries may have come along in a rename
         for path, source, status in self.layer.entries():
             touch = touched.get(path, _UNTOUCHED)
@@ -235,7 +241,7 @@ class Changes:
                     placed += self._directory(path, source, status, touch)
                     stamps.append(self._stamp(path, status, touch))
             elif touch:
-                placed += self._file(path, source, status, touch)
+                placed += self._file(path, source, status, touch, groups)
             elif path not in self.layer.inherited:
                 raise LayerError(f"{path} was written without a traced system call")
         removed = [
@@ -244,7 +250,8 @@ class Changes:
             if Touch.GONE in touched[path] and versions.exists(before[path])
         ]
         self.moved_inodes += [w.path for w in removed if Touch.IN_PLACE in touched[w.path]]
-        self.writes = [*removed, *placed]
+        placed += self._remaining_twins(groups, {write.path for write in (*removed, *placed)})
+        self.writes = _locks_last([*removed, *placed], set(self.trace.subjects("lock")))
         self._check_access(touched)
         changed = {each for write in self.writes for each in (write.path, parent_of(write.path))}
         # Promotion renames even a file that was changed in place, so its directory's ctime changes.
@@ -259,9 +266,39 @@ class Changes:
             or Touch.TIMES_SET in touched.get(write.path, _UNTOUCHED)
         ]
 
-    def _file(self, path: str, source: str, status: os.stat_result, touch: Touch) -> list[Write]:
-        if status.st_nlink > 1:
-            self.unpromotable.append(f"file:{path}: it has several hard links")
+    def _link(self, path: str, source: str, origin: str, groups: Groups) -> Write:
+        status, twins, before = os.lstat(source), groups.of_origin(origin), self.trace.paths
+        had_it = versions.identity_of(before.get(path, versions.ABSENT))
+        kept = had_it == versions.identity_of(before[origin])
+        return Write(
+            "place",
+            path,
+            source,
+            status,
+            status.st_mtime_ns,
+            self.layer.readings.get(status.st_mtime_ns),
+            in_place=kept,
+            twins=twins if twins.links > 1 else None,
+            origin=path if kept else origin,
+        )
+
+    def _remaining_twins(self, groups: Groups, written: set[str]) -> list[Write]:
+        """Their link count and ctime change. As writes, later candidates can build on them."""
+        layer = self.layer
+        return [
+            self._link(
+                path, layer.locate(path) if path in layer.inherited else path, origin, groups
+            )
+            for path, origin in groups.first_names()
+            if path not in written and (path in layer.inherited or within(path, self.workspace))
+        ]
+
+    def _file(
+        self, path: str, source: str, status: os.stat_result, touch: Touch, groups: Groups
+    ) -> list[Write]:
+        if origin := groups.origin_of(status):
+            return [self._link(path, source, origin, groups)]
+        twins = groups.of_own_file(status)
         before = self.trace.paths.get(path, versions.ABSENT)
         if Touch.IN_PLACE in touch:
             merely_opened = (
@@ -275,7 +312,7 @@ class Changes:
             self.moved_inodes.append(path)
         mtime = status.st_mtime_ns
         in_place = Touch.REPLACED not in touch or Touch.KEPT in touch
-        return [Write("place", path, source, status, mtime, self._reading(mtime), in_place)]
+        return [Write("place", path, source, status, mtime, self._reading(mtime), in_place, twins)]
 
     def _reading(self, mtime: int) -> Reading | None:
         if mtime in self.layer.readings:
@@ -315,6 +352,18 @@ class Changes:
                 mode = int(before.split()[0], 8) & modes.get(folder, stat.S_IRWXU)
                 if mode & stat.S_IRWXU != stat.S_IRWXU:
                     self.unpromotable.append(f"file:{folder}: its owner cannot write to it")
+
+
+def _locks_last(writes: list[Write], locked: set[str]) -> list[Write]:
+    """Once a lock's file is replaced, holding the old one keeps nobody away from the rest."""
+    paths = {write.path for write in writes}
+    last = {
+        w.path
+        for w in writes
+        if w.path in locked and w.action != "chmod" and not w.is_directory
+        if w.action == "place" or parent_of(w.path) not in paths
+    }
+    return sorted(writes, key=lambda write: write.path in last)
 
 
 def _is_opaque(source: str) -> bool:

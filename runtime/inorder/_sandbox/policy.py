@@ -43,32 +43,6 @@ _TIME_INDEPENDENT = frozenset(
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin")
 _LOADER = re.compile(r"/(usr/)?lib.*/ld-(linux|musl|\d)[^/]*")
 
-READABLE = (
-    "/proc/filesystems",
-    "/proc/cpuinfo",
-    "/proc/meminfo",
-    "/proc/stat",
-    "/proc/version*",
-    "/proc/",
-    "/proc/self/",
-    *(
-        f"/proc/self/{name}"
-        for name in "auxv cgroup cmdline comm environ fd fd/ maps stat statm status".split()  # noqa: SIM905
-    ),
-    "/proc/self/task",
-    "/proc/self/task/",
-    "/proc/sys/crypto/fips_enabled",
-    "/proc/sys/kernel/cap_last_cap",
-    "/proc/sys/kernel/ngroups_max",
-    "/proc/sys/kernel/osrelease",
-    "/proc/sys/vm/overcommit_memory",
-    "/sys/devices/system/cpu*",
-    "/sys/devices/system/node*",
-    "/sys/fs/cgroup/*",
-    "/sys/fs/selinux*",
-    "/sys/kernel/mm/transparent_hugepage/*",
-)
-"""Files without a version that runtimes read as they start. Reading one makes a run timed."""
 _CONSTANT = ("/proc/filesystems", "/sys/fs/selinux", "/proc/self/maps")
 """What the time-independent programs read for themselves."""
 

@@ -25,8 +25,10 @@ class Orphan:
             steps = [Step(**step) for entry in entries for step in entry.get("steps", ())]
             lander = Lander()
             self._stamps = [step for step in steps if step.action == "stamp"]
-            now = {step.path: lander.version_at(step.path) for step in steps}
-            self._steps = [step for step in steps if not _has_landed(step, now[step.path])]
+            now = {s.path: lander.target_of(s) for s in steps if s.action != "stamp"}
+            self._steps = [
+                s for s in steps if s.action != "stamp" and not _has_landed(s, now[s.path])
+            ]
         except (TypeError, ValueError) as error:
             raise journal.damaged(self._journal, error) from error
         self.writes = [PendingWrite(s.resource, s.before, now[s.path]) for s in self._steps]
@@ -58,7 +60,7 @@ def _has_landed(step: Step, now: str) -> bool:
             return True
     if step.action == "chmod":
         return now == after_chmod(step)
-    return step.action == "stamp" or now == versions.ABSENT
+    return step.action == "keep" or now == versions.ABSENT
 
 
 def find_orphans(workspace: str, stores: list[str]) -> Iterator[Orphan]:

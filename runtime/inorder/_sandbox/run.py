@@ -12,7 +12,7 @@ from concurrent.futures import Future
 
 from attrs import evolve, frozen
 
-from inorder._sandbox import policy
+from inorder._sandbox import machine, policy
 from inorder._sandbox.assess import Assessment, file_reads, listing_reads, times_reads
 from inorder._sandbox.evidence import Limits, Read, Record
 from inorder._sandbox.files import remove_tree
@@ -22,7 +22,7 @@ from inorder._sandbox.progress import Meter
 from inorder._sandbox.scratch import Session
 from inorder._sandbox.trace import Trace
 
-_PROTOCOL = "2"
+_PROTOCOL = "3"
 _BACKGROUND_NICENESS = 5
 _COPY_PATIENCE = 10.0
 _STOP, _HURRY = 1, 1 << 32
@@ -47,6 +47,7 @@ class Request:
     env: Mapping[str, str]
     umask: int
     background: bool
+    survey: bool = False
 
 
 class Run:
@@ -165,7 +166,7 @@ class Run:
 
     def _execute(self, record: Record) -> Record:
         setting, request = self._setting, self._request
-        if never := policy.never_reusable(request.command):
+        if (never := policy.never_reusable(request.command)) and not request.survey:
             return evolve(record, barriers=(never,), clock="never")
         if self._orphaned or any(run.record.reasons for run in self.ancestors):
             return evolve(record, barriers=("the candidate before it cannot be reused",))
@@ -261,6 +262,8 @@ class Run:
             "nice": _BACKGROUND_NICENESS if request.background and not self._orders else 0,
             "workspace": setting.workspace,
             "scratch": setting.session.store,
+            "layer": layer.folder,
+            "survey": int(request.survey),
             "fine_device": setting.session.fine_device,
             "milliseconds": int(limits.seconds * 1000),
             "memory": limits.memory,
@@ -272,7 +275,12 @@ class Run:
         repeated = {
             "env": [f"{name}={value}" for name, value in request.env.items()],
             "programs": policy.PROGRAMS,
-            "readable": policy.READABLE,
+            "readable": machine.PATTERNS,
+            "twins": [
+                f"{twins.device} {twins.inode} {twins.links} {path}"
+                for path, write in layer.inherited.items()
+                if (twins := write.twins)
+            ],
             "inherited": [
                 *(("o" if path in layer.opaque else "e") + path for path in layer.inherited),
                 *("t" + path for path in layer.stamped),
@@ -293,12 +301,15 @@ class Run:
 
 
 def _stopped(record: Record, trace: Trace) -> Record:
-    if barriers := trace.subjects("barrier"):
-        timely = "whose purpose is the time" in barriers[0]
-        return evolve(record, barriers=tuple(barriers), clock="never" if timely else "timed")
-    if gaps := trace.subjects("incomplete"):
-        return evolve(record, incomplete=gaps[0])
-    return evolve(record, cut_short=[*trace.subjects("cut"), *trace.subjects("failed")][0])
+    barriers = trace.subjects("barrier")
+    timely = any("whose purpose is the time" in barrier for barrier in barriers)
+    return evolve(
+        record,
+        barriers=tuple(barriers),
+        clock="never" if timely else "timed",
+        incomplete=next(iter(trace.subjects("incomplete")), None),
+        cut_short=next(iter(trace.subjects("cut") + trace.subjects("failed")), None),
+    )
 
 
 @contextlib.contextmanager

@@ -9,6 +9,9 @@
     acl:PATH      a directory's default ACL, which decides the modes of new files
     holders:PATH  whether any process has the file open
     port:tcp/N    whether any process outside the sandbox has the port
+    fact:PATH     a file of /proc or /sys that describes the machine; see `machine`
+    interfaces:all  the network interfaces and their addresses
+    MODE:PATH     whether a lock can be had, as in flock-shared:PATH; see `locks`
 
 Only a file's signature and a directory's times never repeat. `validation` guards the others.
 """
@@ -73,6 +76,23 @@ def mtime_of(version: str) -> int | None:
     return int(fields[-2]) if len(fields) > _DIRECTORY_FIELDS else None
 
 
+def identity_of(version: str) -> tuple[int, int] | None:
+    """The device and inode of anything but a directory."""
+    fields = version.split()
+    has_one = exists(version) and len(fields) > _DIRECTORY_FIELDS
+    return (int(fields[3]), int(fields[4])) if has_one else None
+
+
+def has_twins(version: str) -> bool:
+    return identity_of(version) is not None and version.split()[5] != "1"
+
+
+def differ_by_links(first: str, second: str) -> bool:
+    """Whether making or removing other names of a file could be all that lies between the two."""
+    a, b = first.split(), second.split()
+    return identity_of(first) is not None and a[:5] + a[6:8] == b[:5] + b[6:8]
+
+
 def type_letter(mode: int) -> str:
     return {stat.S_IFDIR: "d", stat.S_IFREG: "f", stat.S_IFLNK: "l"}.get(stat.S_IFMT(mode), "o")
 
@@ -102,9 +122,11 @@ def of_default_acl(path: str) -> str:
         return "none"
 
 
-def of_holders(path: str) -> str:
+def of_holders(path: str, ours: int | None = None) -> str:
     """The kernel grants a write lease only on a file that nobody else has open."""
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    fd = (
+        os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW) if ours is None else os.dup(ours)
+    )
     try:
         # Should someone open it in this instant, tell us with a signal that is ignored by default.
         fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)

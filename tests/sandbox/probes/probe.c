@@ -4,32 +4,17 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
-#include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
 #include <unistd.h>
 
-static void on_signal(int number)
-{
-    (void)number;
-}
-
-/* Prints how many times stat failed while a timer kept interrupting it. */
-static int stat_under_signals(void)
-{
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_signal}, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, NULL);
-    int failures = 0;
-    struct stat status;
-    for (int i = 0; i < 200000 && !failures; i++)
-        failures += stat("/usr", &status) != 0;
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
-    return printf("%d\n", failures) < 0;
-}
+int use_ring(const char *use);
+int use_watches(const char *use);
+int stat_in_a_storm(const char *name, bool restart);
 
 static void *keep_relinking(void *unused)
 {
@@ -86,8 +71,10 @@ int main(int count, char **arguments)
     }
     if (!strcmp(what, "x32"))
         return syscall(0x40000000 | SYS_getpid) < 0;
-    if (!strcmp(what, "io_uring"))
-        return syscall(SYS_io_uring_setup, 1, (char[120]){0}) < 0;
+    if (!strcmp(what, "ring"))
+        return use_ring(arguments[2]);
+    if (!strcmp(what, "watch"))
+        return use_watches(arguments[2]);
     if (!strcmp(what, "undumpable"))
         return prctl(PR_SET_DUMPABLE, 0);
     if (!strcmp(what, "listener")) {
@@ -114,8 +101,8 @@ int main(int count, char **arguments)
             printf("%ld\n", results[i]);
         return 0;
     }
-    if (!strcmp(what, "signals"))
-        return stat_under_signals();
+    if (!strcmp(what, "storm"))
+        return stat_in_a_storm(arguments[2], !strcmp(arguments[3], "restart"));
     if (!strcmp(what, "moving-link"))
         return follow_a_moving_link();
     if (!strcmp(what, "moving-name"))

@@ -26,6 +26,12 @@
 /* No kernel has this call. PID 1 makes it last, to pass on the exit status and to expose a
  * trailing gap in the notification ids. */
 #define SYS_sentinel 0x3ff0
+#ifndef SYS_futex_waitv
+#define SYS_futex_waitv 449
+#endif
+#ifndef SYS_mseal
+#define SYS_mseal 462
+#endif
 #ifndef SYS_fchmodat2
 #define SYS_fchmodat2 452
 #endif

@@ -1,13 +1,19 @@
 /* What the tracer does at each system call that the filter sends it. */
 #include "calls.h"
+#include "facilities.h"
 #include "files.h"
+#include "interfaces.h"
 #include "jail.h"
+#include "kernel.h"
 #include "kinds.h"
+#include "limits.h"
 #include "listing.h"
+#include "locks.h"
 #include "move.h"
 #include "network.h"
 #include "programs.h"
 #include "report.h"
+#include "signals.h"
 #include "status.h"
 #include "tracee.h"
 #include "util.h"
@@ -17,6 +23,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/vfs.h>
 
 #define NOFOLLOW AT_SYMLINK_NOFOLLOW
@@ -26,8 +33,8 @@
 #define PATH_AT(index, flags) walk_argument(call, INT(index), ARG(index + 1), flags)
 #define FD(index) walk_fd(call, INT(index))
 #define MINIMAL_ACL_BYTES 28
-
-bool signals_can_interrupt;
+#define PR_GET_AUXILIARY_VECTOR 0x41555856
+#define PR_FUTEX_TABLE 78
 
 static void require_own_process(pid_t pid)
 {
@@ -94,16 +101,20 @@ static void on_set_limit(struct call *call, int resource, uint64_t address)
 
 static void on_statfs(struct call *call, struct place place)
 {
-    if (!EXISTS(place))
+    if (!EXISTS(place) && !is_the_hosts(place.kernel))
         return;
-    if (program_kind(call) == 'm')
-        barrier("the command asked about a file system");
+    if (call->number == SYS_statfs && program_kind(call) == 'm')
+        soft_barrier("the command asked about a file system");
     /* The kernel would describe the overlay, or the read-only root. */
     const struct node *node = place.node;
+    const char *path = !node ? place.kernel->path : node->root ? node->root->path : node->path;
     struct statfs real;
-    if (statfs(node->root ? node->root->path : node->path, &real))
+    if (!statfs(path, &real))
+        answer(call, poke(call, ARG(1), &real, sizeof real) ? 0 : -EFAULT);
+    else if (!node)
+        answer(call, -errno);
+    else
         incomplete("cannot examine the file system of %s: %m", node->path);
-    answer(call, poke(call, ARG(1), &real, sizeof real) ? 0 : -EFAULT);
 }
 
 /* From outside an overlay it fails with EXDEV, on which these programs are known to fall back. */
@@ -147,23 +158,36 @@ static void on_getgroups(struct call *call)
         answer(call, count);
 }
 
-static void on_child_handler(struct call *call)
+/* The sandbox runs at a lower priority than the real run would. */
+static void on_getpriority(struct call *call)
 {
-    uint64_t action[2]; /* handler, flags */
-    if (!ARG(1) || !peek(call, ARG(1), action, sizeof action) || action[0] <= (uint64_t)SIG_IGN ||
-        action[1] & SA_RESTART)
+    if (INT(0) != PRIO_PROCESS)
+        barrier("the command used its priority");
+    require_own_process(INT(1));
+    answer(call, 20 - real_niceness);
+}
+
+static void on_readlink(struct call *call, struct place place, int buffer)
+{
+    if (!place.kernel || place.kernel->treatment != IDENTITY || INT(buffer + 1) <= 0)
         return;
-    /* dash does not ask for restarts, and needs no EINTR: it waits in sigsuspend. A restarted
-     * call is one whose signal came a moment sooner, which can happen in a real run too. */
-    action[1] |= SA_RESTART;
-    if (program_kind(call) != 's' || !poke(call, ARG(1), action, sizeof action))
-        signals_can_interrupt = true;
+    const struct kernel_file *file = place.kernel;
+    size_t size = file->size < (size_t)INT(buffer + 1) ? file->size : (size_t)INT(buffer + 1);
+    if (file->open_error)
+        answer(call, -file->open_error);
+    else
+        answer(call, poke(call, ARG(buffer), file->value, size) ? (long)size : -EFAULT);
 }
 
 static void on_prctl(struct call *call)
 {
     switch (INT(0)) {
-    case PR_SET_NAME: case PR_GET_NAME: case PR_SET_PDEATHSIG: case PR_GET_PDEATHSIG:
+    case PR_SET_PDEATHSIG:
+        expect_signal(INT(1));
+        return;
+    case PR_SET_NAME: case PR_GET_NAME: case PR_GET_PDEATHSIG: case PR_GET_CHILD_SUBREAPER:
+    case PR_GET_THP_DISABLE: case PR_GET_TIMERSLACK: case PR_GET_NO_NEW_PRIVS: case PR_GET_KEEPCAPS:
+    case PR_GET_AUXILIARY_VECTOR: case PR_FUTEX_TABLE:
     case PR_CAPBSET_READ: case PR_GET_DUMPABLE: case PR_SET_VMA: case PR_SET_CHILD_SUBREAPER:
     case PR_SET_THP_DISABLE: case PR_SET_TIMERSLACK: case PR_SET_NO_NEW_PRIVS:
         return;
@@ -189,10 +213,11 @@ static bool handle_read(struct call *call)
     case SYS_access: on_access(call, PATH(0, 0), INT(1)); break;
     case SYS_faccessat: on_access(call, PATH_AT(0, 0), INT(2)); break;
     case SYS_faccessat2: on_access(call, PATH_AT(0, INT(3)), INT(2)); break;
-    case SYS_readlink: PATH(0, NOFOLLOW); break;
-    case SYS_readlinkat: PATH_AT(0, NOFOLLOW); break;
+    case SYS_readlink: on_readlink(call, PATH(0, NOFOLLOW), 1); break;
+    case SYS_readlinkat: on_readlink(call, PATH_AT(0, NOFOLLOW), 2); break;
     case SYS_chdir: PATH(0, 0); break;
     case SYS_statfs: on_statfs(call, PATH(0, 0)); break;
+    case SYS_fstatfs: if (INT(0) >= 0) on_statfs(call, FD(0)); break;
     case SYS_copy_file_range: on_copy_range(call); break;
     case SYS_getxattr: case SYS_listxattr: on_read_xattr(call, PATH(0, 0)); break;
     case SYS_lgetxattr: case SYS_llistxattr: on_read_xattr(call, PATH(0, NOFOLLOW)); break;
@@ -244,12 +269,12 @@ static bool handle_write(struct call *call)
     case SYS_removexattr: on_xattr(call, PATH(0, 0), 0); break;
     case SYS_lremovexattr: on_xattr(call, PATH(0, NOFOLLOW), 0); break;
     case SYS_fremovexattr: on_xattr(call, FD(0), 0); break;
-    case SYS_flock: on_lock(call, INT(0)); break;
+    case SYS_flock: on_flock(call); break;
     case SYS_fcntl:
         if ((INT(1) < F_GETLK || INT(1) > F_SETLKW) &&
             (INT(1) < F_OFD_GETLK || INT(1) > F_OFD_SETLKW))
             barrier("the command used fcntl %d", INT(1));
-        on_lock(call, INT(0));
+        on_record_lock(call);
         break;
     default: return false;
     }
@@ -262,18 +287,24 @@ static bool handle_other(struct call *call)
     case SYS_socket: on_socket(call); break;
     case SYS_bind: on_address(call, ARG(1), (socklen_t)ARG(2), true); break;
     case SYS_connect: on_address(call, ARG(1), (socklen_t)ARG(2), false); break;
-    case SYS_sendto: on_address(call, ARG(4), (socklen_t)ARG(5), false); break;
+    case SYS_sendto: on_sendto(call); break;
     case SYS_sendmsg: case SYS_sendmmsg: on_send(call); break;
 
-    case SYS_kill: case SYS_tkill: case SYS_tgkill: case SYS_rt_sigqueueinfo:
-    case SYS_rt_tgsigqueueinfo:
+    case SYS_kill: case SYS_tkill: case SYS_rt_sigqueueinfo:
         require_own_process(INT(0));
-        signals_can_interrupt = true;
+        expect_signal(INT(1));
         break;
-    case SYS_pidfd_send_signal: case SYS_alarm: case SYS_setitimer: case SYS_timer_create:
-        signals_can_interrupt = true;
+    case SYS_tgkill: case SYS_rt_tgsigqueueinfo:
+        require_own_process(INT(0));
+        expect_signal(INT(2));
         break;
-    case SYS_rt_sigaction: on_child_handler(call); break;
+    case SYS_pidfd_send_signal: expect_signal(INT(1)); break;
+    case SYS_alarm: expect_signal(INT(0) ? SIGALRM : 0); break;
+    case SYS_setitimer:
+        expect_signal(!INT(0) ? SIGALRM : INT(0) == ITIMER_PROF ? SIGPROF : SIGVTALRM);
+        break;
+    case SYS_timer_create: on_timer_create(call); break;
+    case SYS_rt_sigaction: on_sigaction(call); break;
     case SYS_getpgid: case SYS_getsid: case SYS_pidfd_open: case SYS_sched_setaffinity:
         require_own_process(INT(0));
         break;
@@ -291,10 +322,21 @@ static bool handle_other(struct call *call)
     case SYS_setresgid: require_own_ids(call, 0, 3, getegid()); break;
     case SYS_getgroups: on_getgroups(call); break;
     case SYS_prctl: on_prctl(call); break;
+    case SYS_getpriority: on_getpriority(call); break;
 
-    case SYS_ioctl: barrier("the command used ioctl %#x", (unsigned)INT(1));
-    case SYS_getpriority: case SYS_setpriority: barrier("the command used its priority");
-    case SYS_io_uring_setup: barrier("the command used io_uring, which cannot be traced");
+    case SYS_io_uring_setup: on_ring_setup(call); break;
+    case SYS_io_uring_enter: on_ring_enter(call); break;
+    case SYS_io_uring_register:
+        barrier("the command registered something with io_uring, which cannot be traced");
+    case SYS_fanotify_init: on_fanotify_init(call); break;
+    case SYS_fanotify_mark: case SYS_inotify_add_watch:
+        barrier("the command watched a file for changes");
+
+    case SYS_ioctl:
+        if (on_interface_ioctl(call))
+            break;
+        barrier("the command used ioctl %#x", (unsigned)INT(1));
+    case SYS_setpriority: barrier("the command used its priority");
     case SYS_seccomp: case SYS_ptrace: barrier("the command tried to trace or filter a process");
     case SYS_sentinel: barrier("bash could not be started: %s", strerror(INT(0)));
     default: return false;

@@ -1,5 +1,4 @@
 #pragma once
 #include "tracee.h"
 
-extern bool signals_can_interrupt;
 void handle(struct call *call);

@@ -3,7 +3,7 @@
 #include "report.h"
 #include "util.h"
 
-#define PROTOCOL "2"
+#define PROTOCOL "3"
 
 struct config config;
 
@@ -45,7 +45,7 @@ static void set(const char *key, char *value)
         NUMBER(output),    NUMBER(disk),      NUMBER(processes),   NUMBER(paths),
         TEXT(command),     TEXT(cwd),         TEXT(workspace),     TEXT(scratch),
         TEXT(bash),        STRINGS(env),      STRINGS(programs),   STRINGS(inherited),
-        STRINGS(readable),
+        STRINGS(readable), STRINGS(twins),    TEXT(layer),         NUMBER(survey),
     };
     for (size_t i = 0; i < COUNT(settings); i++) {
         if (strcmp(key, settings[i].key))

@@ -12,11 +12,11 @@ struct root { /* a directory that is covered by an overlay */
 };
 
 extern struct config {
-    const char *bash, *command, *cwd, *workspace, *scratch;
-    struct strings env, inherited, programs, readable;
+    const char *bash, *command, *cwd, *workspace, *scratch, *layer;
+    struct strings env, inherited, programs, readable, twins;
     struct root roots[8];
     size_t root_count;
-    long long umask, nice, control, out, err, fine_device;
+    long long umask, nice, control, out, err, fine_device, survey;
     long long milliseconds, memory, output, disk, processes, paths;
 } config;
 

@@ -1,6 +1,8 @@
 /* Opening and changing files: what is recorded, and where an overlay differs from a real run. */
 #include "files.h"
+#include "kernel.h"
 #include "limits.h"
+#include "links.h"
 #include "listing.h"
 #include "report.h"
 #include "tracee.h"
@@ -71,13 +73,6 @@ static bool refused(struct call *call, const struct node *node)
     return true;
 }
 
-static void require_one_link(const struct place *place)
-{
-    const struct node *node = place->node;
-    if (!node->error && !S_ISDIR(node->base.stx_mode) && node->base.stx_nlink > 1)
-        barrier("the command changed %s, which has other hard links", node->path);
-}
-
 static bool is_first_inode(const struct place *place)
 {
     const struct statx *first = &place->node->base, *now = &place->status;
@@ -86,13 +81,19 @@ static bool is_first_inode(const struct place *place)
            now->stx_ctime.tv_nsec == first->stx_ctime.tv_nsec;
 }
 
-static void change_inode(const struct place *place, unsigned flags)
+static void require_own_copy(struct node *node)
 {
-    struct node *node = place->node;
     require_copy_up(node, node);
     if (is_foreign(node))
         barrier("the command changed %s, which has another owner", node->path);
-    require_one_link(place);
+}
+
+static void change_inode(const struct place *place, unsigned flags)
+{
+    struct node *node = place->node;
+    require_own_copy(node);
+    if (is_shared(place))
+        soft_barrier("the command changed %s, which has other hard links", node->path);
     /* Promotion gives the name a new inode, at which no server or reader is waiting. */
     if (!node->error && !IS(REG, *place) && !IS(DIR, *place) && !IS(LNK, *place))
         barrier("the command changed %s, which is a device, socket or FIFO", node->path);
@@ -110,7 +111,7 @@ static void change_name(const struct place *place)
     require_copy_up(node->parent, node);
     if (is_foreign(node->parent) && is_foreign(node)) /* the sticky bit depends on owners */
         barrier("the command replaced %s, which has another owner", node->path);
-    require_one_link(place);
+    links_unbind(place);
     if (IS(DIR, *place))
         list(node); /* only an empty directory can go */
     tree_mark_layered(node, DIRTY | REPLACED);
@@ -132,7 +133,7 @@ void prepare_write(struct place place)
     if (!IS(REG, place))
         return;
     if ((place.node->flags & (OPENED | WRITTEN)) == OPENED && file_is_mapped(place.node))
-        barrier("the command wrote %s, which it had mapped into memory", place.node->path);
+        soft_barrier("the command wrote %s, which it had mapped into memory", place.node->path);
     place.node->flags |= WRITTEN;
 }
 
@@ -163,8 +164,8 @@ void on_open(struct call *call, int directory, uint64_t address, int flags)
     bool exclusive = flags & O_CREAT && flags & O_EXCL;
     bool writing = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
     struct place place = walk(call, directory, path, !(flags & O_NOFOLLOW) && !exclusive);
-    if (place.error == EPERM && writing)
-        barrier("the command wrote %s, which belongs to the kernel", path);
+    if (place.kernel)
+        open_kernel_file(call, place.kernel, flags);
     if (!place.node || flags & O_PATH)
         return;
     if (place.error) {
@@ -220,18 +221,55 @@ void on_remove(struct call *call, struct place place)
 void note_rename(const struct place *from, const struct place *to)
 {
     read_contents(from->node);
-    change_inode(from, 0);
+    if (is_shared(from)) {
+        require_own_copy(from->node);
+        links_carry(from);
+    } else {
+        change_inode(from, 0);
+    }
     change_name(from);
     change_name(to);
 }
 
+static uint64_t real_mount(const struct node *node)
+{
+    return (node->root ? node->root->node : node)->base.stx_mnt_id;
+}
+
 void on_link(struct call *call, struct place from, struct place to)
 {
-    if (EXISTS(from) && !(from.node->flags & REPLACED))
-        barrier("the command made a hard link to %s", from.node->path);
-    if (from.node && to.node && from.node->root != to.node->root)
-        barrier("the command linked %s into another overlay", from.node->path);
-    on_create(call, to, IS(LNK, from));
+    if (from.kernel || to.kernel)
+        barrier("the command made a hard link to a file that belongs to the kernel");
+    if (!EXISTS(from) || !to.node || to.error != ENOENT || to.slashed) {
+        if (from.node && to.node && !to.node->root)
+            barrier("the command wrote %s, outside the overlays", to.node->path);
+        if (!from.node) /* it may be a descriptor of a file that has no name yet */
+            on_create(call, to, false);
+        return;
+    }
+    if (IS(DIR, from))
+        barrier("the command made a hard link to %s, which cannot be copied", from.node->path);
+    if (!is_original(&from) && !is_shared(&from)) {
+        if (!from.node->error && !(from.node->flags & REPLACED)) /* its copy shows the old inode */
+            barrier("the command made a hard link to %s, which it had changed", from.node->path);
+        if (from.node->root != to.node->root)
+            barrier("the command linked %s into another overlay", from.node->path);
+        on_create(call, to, IS(LNK, from));
+        return;
+    }
+    /* Whether another's file may be linked depends on settings, and its copy on powers. */
+    if (!IS(REG, from) || is_foreign(from.node) ||
+        (call->number == SYS_linkat && call->arg[4] & ~(uint64_t)AT_SYMLINK_FOLLOW))
+        barrier("the command made a hard link to %s, which cannot be copied", from.node->path);
+    if (to.node->root && real_mount(from.node) != real_mount(to.node)) {
+        answer(call, -EXDEV);
+        return;
+    }
+    read_contents(from.node);
+    require_copy_up(to.node->parent, to.node);
+    on_create(call, to, false);
+    if (!call->answered)
+        links_add(call, &from, &to);
 }
 
 void on_modify(struct place place, unsigned flags)
@@ -244,16 +282,11 @@ void on_modify(struct place place, unsigned flags)
     change_inode(&place, flags);
 }
 
-void on_lock(struct call *call, int fd)
-{
-    struct place place = walk_fd(call, fd);
-    if (place.node && !place.node->error)
-        barrier("the command locked %s, which outsiders can lock too", place.node->path);
-}
-
 /* The sandbox's read-only root and its overlays' own top directories would answer wrongly. */
 void on_access(struct call *call, struct place place, int mode)
 {
+    if (is_the_hosts(place.kernel))
+        answer(call, access(place.kernel->path, mode) ? -errno : 0);
     if (mode & W_OK && EXISTS(place) && !(place.node->flags & (DIRTY | INHERITED)) &&
         !place.node->error && (!place.node->root || tree_is_clean(place.node)))
         answer(call, faccessat(AT_FDCWD, place.node->path, mode, AT_SYMLINK_NOFOLLOW) ? -errno : 0);

@@ -7,7 +7,6 @@ void on_remove(struct call *call, struct place place);
 void note_rename(const struct place *from, const struct place *to);
 void on_link(struct call *call, struct place from, struct place to);
 void on_modify(struct place place, unsigned flags);
-void on_lock(struct call *call, int fd);
 void on_access(struct call *call, struct place place, int mode);
 void read_contents(struct node *node);
 void prepare_write(struct place place);

@@ -13,6 +13,8 @@
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 #endif
 #define CALL_NUMBERS 512
+#define SHORTEST_REQUEST 17
+#define LONGEST_REQUEST 40
 #define FICLONE_REQUEST 0x40049409
 #define TCGETS2_REQUEST 0x802c542a
 
@@ -21,13 +23,13 @@ static const short harmless[] = {
     SYS_read, SYS_write, SYS_close, SYS_close_range, SYS_lseek, SYS_pread64, SYS_pwrite64,
     SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev, SYS_preadv2, SYS_pwritev2, SYS_sendfile,
     SYS_splice, SYS_tee, SYS_vmsplice, SYS_ftruncate, SYS_fallocate,
-    SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fadvise64, SYS_readahead, SYS_fstatfs,
+    SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fadvise64, SYS_readahead,
     SYS_fgetxattr, SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_getcwd,
-    SYS_fchdir, SYS_umask, SYS_memfd_create,
+    SYS_fchdir, SYS_umask, SYS_memfd_create, SYS_inotify_init, SYS_inotify_init1,
 
     SYS_mmap, SYS_mprotect, SYS_munmap, SYS_mremap, SYS_msync, SYS_madvise, SYS_brk, SYS_mlock,
     SYS_munlock, SYS_mlock2, SYS_mincore, SYS_membarrier, SYS_pkey_alloc, SYS_pkey_free,
-    SYS_pkey_mprotect, SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind,
+    SYS_pkey_mprotect, SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind, SYS_mseal,
 
     SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
     SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd, SYS_eventfd2,
@@ -37,7 +39,8 @@ static const short harmless[] = {
     SYS_recvmmsg, SYS_getsockname, SYS_getpeername, SYS_getsockopt, SYS_setsockopt,
 
     SYS_clone, SYS_clone3, SYS_fork, SYS_vfork, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid,
-    SYS_futex, SYS_set_robust_list, SYS_set_tid_address, SYS_rseq, SYS_arch_prctl, SYS_setsid,
+    SYS_futex, SYS_futex_waitv, SYS_set_robust_list, SYS_set_tid_address, SYS_rseq,
+    SYS_arch_prctl, SYS_setsid,
     SYS_setpgid, SYS_getpgrp, SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid,
     SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_capget, SYS_getrlimit,
     SYS_getrusage, SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_getparam,
@@ -93,9 +96,50 @@ static void allow_reading_own_limits(void)
     decide(false);
 }
 
+/* A routing socket takes requests without an address. Those for its lists are short. */
+static void allow_plain_sends(void)
+{
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 7, SYS_sendto);
+    load(offsetof(struct seccomp_data, args[5])); /* the address's length */
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 4, 0);
+    load(offsetof(struct seccomp_data, args[2])); /* the message's */
+    emit(BPF_JMP | BPF_JGE | BPF_K, 0, 1, SHORTEST_REQUEST);
+    emit(BPF_JMP | BPF_JGT | BPF_K, 0, 1, LONGEST_REQUEST);
+    decide(true);
+    decide(false);
+}
+
+/* Runtimes set every signal's action as they start, so we leave out those that nobody sends. */
+bool filter_shows_handler(int signal)
+{
+    switch (signal) {
+    case SIGHUP: case SIGINT: case SIGQUIT: case SIGUSR1: case SIGUSR2: case SIGALRM: case SIGTERM:
+    case SIGCHLD: case SIGCONT: case SIGURG: case SIGVTALRM: case SIGPROF: case SIGWINCH:
+    case 32: case 33: /* the C library's own */
+        return true;
+    }
+    return false;
+}
+
+static void trace_new_handlers(void)
+{
+    unsigned shown[NSIG];
+    size_t count = 0;
+    for (int signal = 1; signal < NSIG; signal++)
+        if (filter_shows_handler(signal))
+            shown[count++] = (unsigned)signal;
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 6, SYS_rt_sigaction);
+    load(offsetof(struct seccomp_data, args[1])); /* the new action, in two halves */
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 3, 0);
+    load(offsetof(struct seccomp_data, args[1]) + 4);
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0);
+    decide(true);
+    load(offsetof(struct seccomp_data, nr));
+    by_argument(SYS_rt_sigaction, 0, false, shown, count);
+}
+
 #define VALUES(...) (const unsigned[]){__VA_ARGS__}, COUNT(((const unsigned[]){__VA_ARGS__}))
 #define ALLOW_IF(number, argument, ...) by_argument(number, argument, true, VALUES(__VA_ARGS__))
-#define TRACE_IF(number, argument, ...) by_argument(number, argument, false, VALUES(__VA_ARGS__))
 
 int filter_install(void)
 {
@@ -109,8 +153,8 @@ int filter_install(void)
     ALLOW_IF(SYS_fcntl, 1, F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL,
              F_GETPIPE_SZ, F_SETPIPE_SZ, F_ADD_SEALS, F_GET_SEALS);
     allow_reading_own_limits();
-    ALLOW_IF(SYS_sendto, 5, 0);
-    TRACE_IF(SYS_rt_sigaction, 0, SIGCHLD);
+    allow_plain_sends();
+    trace_new_handlers();
 
     bool allowed[CALL_NUMBERS + 1] = {false};
     for (size_t i = 0; i < COUNT(harmless); i++)

@@ -2,3 +2,4 @@
 #include "base.h"
 
 int filter_install(void);
+bool filter_shows_handler(int signal);

@@ -14,6 +14,7 @@
 #define RESERVE_INODES 64
 #define TICKS_PER_DISK_WALK 20
 
+int real_niceness;
 static long long started, free_at_start, output, disk;
 
 static long long free_space(void)

@@ -2,6 +2,8 @@
 #include "base.h"
 
 /* The state here is the watching thread's, and others pause it first. */
+extern int real_niceness;
+
 void limits_start(void);
 void limits_check(void);
 void limits_check_space(void);

@@ -145,7 +145,7 @@ static bool pack(char *buffer, size_t room, size_t *used, const struct entry *en
 }
 
 static void answer_merged(struct call *call, struct node *directory, struct listing *upper,
-                          const char *upper_path)
+                          const char *upper_folder)
 {
     static char buffer[1 << 16];
     size_t room = (uint32_t)call->arg[2] < sizeof buffer ? (uint32_t)call->arg[2] : sizeof buffer;
@@ -160,7 +160,7 @@ static void answer_merged(struct call *call, struct node *directory, struct list
         const struct entry *entry = from_real ? &real->entries[r++] : &upper->entries[u++];
         if (entry->position < cursor)
             continue;
-        if (from_real ? is_shadowed(directory, upper_path, entry->name)
+        if (from_real ? is_shadowed(directory, upper_folder, entry->name)
                       : entry->type == DT_CHR || !is_layered(directory, entry->name))
             continue;
         if (!(full = !pack(buffer, room, &used, entry)))
@@ -210,17 +210,15 @@ void on_getdents(struct call *call)
     if (!merged || !ordered)
         return;
 
-    char upper_path[2 * PATH_MAX];
-    snprintf(upper_path, sizeof upper_path, "%s%s", directory->root->upper,
-             directory->path + strlen(directory->root->path));
-    struct listing upper = read_listing(upper_path);
+    char path[2 * PATH_MAX];
+    struct listing upper = read_listing(upper_path(directory, path));
     if (upper.count ? !upper.hashed : errno != ENOENT)
         incomplete("cannot merge the listing of %s", directory->path);
     if (upper.count > 2) {
-        locate_first(upper_path, &upper);
+        locate_first(path, &upper);
         locate_first(directory->path, directory->listing);
     }
-    answer_merged(call, directory, &upper, upper_path);
+    answer_merged(call, directory, &upper, path);
     for (size_t i = 0; i < upper.count; i++)
         free(upper.entries[i].name);
     free(upper.entries);

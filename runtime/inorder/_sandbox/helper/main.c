@@ -7,16 +7,19 @@
  * A file calls and includes only those that come after it here, as a test checks:
  *
  *   the loop       main calls
- *   the handlers   network programs move files status listing
- *   what is known  usage writers walk tree kinds tracee
+ *   the handlers   network interfaces facilities signals locks programs move files status listing
+ *   what is known  links usage writers walk kernel tree kinds tracee
  *   the sandbox    watch limits jail filter
  *   the ground     config util report base
  */
 #include "calls.h"
 #include "config.h"
+#include "interfaces.h"
 #include "jail.h"
 #include "limits.h"
+#include "links.h"
 #include "report.h"
+#include "signals.h"
 #include "tracee.h"
 #include "tree.h"
 #include "util.h"
@@ -27,6 +30,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 static _Noreturn void on_sentinel(const struct call *call)
@@ -34,12 +38,14 @@ static _Noreturn void on_sentinel(const struct call *call)
     int status = (int)call->arg[0];
     watch_pause();
     if (call->arg[1])
-        barrier("the command left a process running");
+        soft_barrier("the command left a process running");
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
         cut_short("the command was killed");
     while (pump(jail.out, (int)config.out)) {}
     while (pump(jail.err, (int)config.err)) {}
     limits_check_space();
+    interfaces_report();
+    links_report();
     tree_report();
     int code = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
     long long tracing = now_ns(CLOCK_PROCESS_CPUTIME_ID) / 1000;
@@ -54,12 +60,23 @@ static void check_for_gap(uint64_t id)
     static bool started;
     static uint64_t expected;
     if (started && id != expected) {
-        if (signals_can_interrupt)
+        if (signals_can_interrupt())
             incomplete("a signal interrupted a traced system call");
         report("gap", "", "");
     }
     started = true;
     expected = id + 1;
+}
+
+static void survey(struct call *call)
+{
+    jmp_buf back;
+    refusal = &back;
+    if (setjmp(back))
+        answer(call, -EPERM);
+    else
+        handle(call);
+    refusal = NULL;
 }
 
 static void serve_one_call(void)
@@ -87,7 +104,10 @@ static void serve_one_call(void)
         watch_resume();
     }
     call_begins(&call);
-    handle(&call);
+    if (surveying)
+        survey(&call);
+    else
+        handle(&call);
 
     struct seccomp_notif_resp response = {.id = notice.id};
     if (!call.answered)
@@ -106,6 +126,8 @@ int main(void)
     static char buffer[1 << 16];
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     config_read();
+    surveying = config.survey;
+    real_niceness = getpriority(PRIO_PROCESS, 0);
     errno = 0;
     if (nice((int)config.nice) == -1 && errno)
         stop("failed", "cannot lower the priority: %m");

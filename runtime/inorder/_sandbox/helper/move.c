@@ -4,6 +4,7 @@
 #include "files.h"
 #include "jail.h"
 #include "kinds.h"
+#include "links.h"
 #include "report.h"
 #include "tracee.h"
 #include "tree.h"
@@ -107,6 +108,10 @@ void on_rename(struct call *call, struct place from, struct place to, unsigned f
     if (!EXISTS(from) || to.error == EACCES || from.indirect || to.indirect ||
         from.node == to.node || (flags && EXISTS(to)))
         return; /* the kernel will change nothing */
+    if (are_twins(&from, &to)) { /* nor here, but the overlay may take them for two files */
+        answer(call, 0);
+        return;
+    }
     if (IS(DIR, from) && !from.node->error && S_ISDIR(from.node->base.stx_mode)) {
         move_directory(call, from, to);
         return;

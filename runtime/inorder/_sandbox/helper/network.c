@@ -2,6 +2,7 @@
  * host has nothing on the same port. Each such port is reported, to be validated like a file. */
 #include "network.h"
 #include "files.h"
+#include "interfaces.h"
 #include "jail.h"
 #include "report.h"
 #include "tracee.h"
@@ -16,18 +17,20 @@
 
 #define TCP_LISTENING 0x0A
 #define DNS_PORT 53
-#define GLIBC_REQUEST_BYTES 20
+#define MULTIPATH_TCP 262
 
 void on_socket(struct call *call)
 {
     int family = (int)call->arg[0], type = (int)call->arg[1] & 0xf, protocol = (int)call->arg[2];
-    bool plain = (type == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)) ||
+    bool plain = (type == SOCK_STREAM &&
+                  (!protocol || protocol == IPPROTO_TCP || protocol == MULTIPATH_TCP)) ||
                  (type == SOCK_DGRAM && (!protocol || protocol == IPPROTO_UDP));
     if (family == AF_UNIX || ((family == AF_INET || family == AF_INET6) && plain))
         return;
     if (family == AF_NETLINK && protocol == NETLINK_ROUTE)
-        return; /* on_address allows two requests */
-    barrier("the command opened a socket of family %d and type %d", family, type);
+        on_routing_socket(call);
+    else
+        barrier("the command opened a socket of family %d and type %d", family, type);
 }
 
 static bool table_has_port(pid_t process, const char *table, unsigned port)
@@ -106,27 +109,6 @@ static void use_socket_file(struct call *call, const struct sockaddr_un *address
         barrier("the command connected to %s, outside the sandbox", place.node->path);
 }
 
-static bool is_npm(const struct call *call)
-{
-    char path[32], title[16] = "";
-    snprintf(path, sizeof path, "/proc/%d/comm", call->tid);
-    int fd = open(path, O_RDONLY);
-    bool known = read(fd, title, sizeof title - 1) > 0;
-    close(fd);
-    return known && (starts_with(title, "npm\n") || starts_with(title, "npm "));
-}
-
-/* getaddrinfo asks for the addresses only to sort its answers, and npm for the interfaces only to
- * know the values that one of its settings may take. */
-static bool is_idle_question(const struct call *call)
-{
-    struct nlmsghdr request;
-    return call->number == SYS_sendto && call->arg[2] == GLIBC_REQUEST_BYTES &&
-           peek(call, call->arg[1], &request, sizeof request) &&
-           (request.nlmsg_type == RTM_GETADDR ||
-            (request.nlmsg_type == RTM_GETLINK && is_npm(call)));
-}
-
 void on_address(struct call *call, uint64_t pointer, size_t size, bool binding)
 {
     union {
@@ -134,6 +116,7 @@ void on_address(struct call *call, uint64_t pointer, size_t size, bool binding)
         struct sockaddr_un file;
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;
+        struct sockaddr_nl kernel;
     } address = {0};
     if (!pointer || size > sizeof address || !peek(call, pointer, &address, size))
         return;
@@ -160,18 +143,30 @@ void on_address(struct call *call, uint64_t pointer, size_t size, bool binding)
         use_port(call, ntohs(address.v6.sin6_port), binding);
         return;
     case AF_NETLINK:
-        if (binding || is_idle_question(call))
+        if (!address.kernel.nl_groups && (binding || !address.kernel.nl_pid))
             return;
-        barrier("the command asked about the network interfaces");
+        barrier("the command asked the kernel about the network, beyond its interfaces");
     }
     barrier("the command reached for the network");
+}
+
+void on_sendto(struct call *call)
+{
+    on_routing_request(call, call->arg[1], call->arg[2]);
+    on_address(call, call->arg[4], (socklen_t)call->arg[5], false);
 }
 
 void on_send(struct call *call)
 {
     unsigned count = call->number == SYS_sendmmsg ? (unsigned)call->arg[2] : 1;
     struct msghdr message;
-    for (unsigned i = 0; i < count && i < 1024; i++)
-        if (peek(call, call->arg[1] + i * sizeof(struct mmsghdr), &message, sizeof message))
-            on_address(call, (uint64_t)message.msg_name, message.msg_namelen, false);
+    for (unsigned i = 0; i < count && i < 1024; i++) {
+        if (!peek(call, call->arg[1] + i * sizeof(struct mmsghdr), &message, sizeof message))
+            continue;
+        struct iovec data = {0};
+        if (has_routing_socket() && message.msg_iovlen == 1)
+            peek(call, (uint64_t)message.msg_iov, &data, sizeof data);
+        on_routing_request(call, (uint64_t)data.iov_base, data.iov_len);
+        on_address(call, (uint64_t)message.msg_name, message.msg_namelen, false);
+    }
 }

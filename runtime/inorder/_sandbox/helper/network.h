@@ -3,4 +3,5 @@
 
 void on_socket(struct call *call);
 void on_address(struct call *call, uint64_t address, size_t size, bool binding);
+void on_sendto(struct call *call);
 void on_send(struct call *call);

@@ -89,7 +89,8 @@ void on_exec(struct call *call, int directory, uint64_t path, uint64_t argv, int
             barrier("the command ran %s, which is setuid or setgid", node->path);
         char kind = kind_of(node->path);
         if (kind == 'n' || kind_of(name) == 'n')
-            barrier("the command ran %s, whose purpose is the time or the machine's state", name);
+            soft_barrier("the command ran %s, whose purpose is the time or the machine's state",
+                         name);
         kinds_executed |= KIND(kind);
         read_contents(node);
         report("program", node->path, strchr("sfm", kind) ? arguments(call, argv) : "");

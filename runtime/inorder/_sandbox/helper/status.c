@@ -2,7 +2,9 @@
  * users' files to "nobody", so the tracer answers these calls with what a real run would see. */
 #include "status.h"
 #include "jail.h"
+#include "kernel.h"
 #include "kinds.h"
+#include "links.h"
 #include "report.h"
 #include "tracee.h"
 #include "tree.h"
@@ -57,6 +59,7 @@ static void set_device(struct statx *status, const struct root *root)
 {
     status->stx_dev_major = root->node->base.stx_dev_major;
     status->stx_dev_minor = root->node->base.stx_dev_minor;
+    status->stx_mnt_id = root->node->base.stx_mnt_id;
 }
 
 static void correct(struct node *node, struct statx *status)
@@ -136,10 +139,26 @@ static struct stat as_stat(const struct statx *s)
     };
 }
 
+static void answer_status(struct call *call, const struct statx *status, uint64_t buffer, bool old)
+{
+    struct stat plain = as_stat(status);
+    bool written = old ? poke(call, buffer, &plain, sizeof plain)
+                       : poke(call, buffer, status, sizeof *status);
+    answer(call, written ? 0 : -EFAULT);
+}
+
 void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_t buffer,
              const unsigned *statx_mask)
 {
     struct place place = walk_argument(call, directory, path, flags);
+    struct statx status;
+    if (is_the_hosts(place.kernel)) {
+        if (statx(AT_FDCWD, place.kernel->path, flags & AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS,
+                  &status))
+            answer(call, -errno);
+        else
+            answer_status(call, &status, buffer, !statx_mask);
+    }
     if (!EXISTS(place)) {
         /* The times of a pipe or of a file in /proc are readings of the clock. */
         if (!place.node && statx_mask && *statx_mask & (UNSTABLE | STATX_ATIME) &&
@@ -149,12 +168,14 @@ void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_
     }
     struct node *node = place.node;
     bool layered = node->error || node->flags & (DIRTY | INHERITED | CHANGED | LAYER_TIMES);
-    struct statx status = layered ? place.status : node->base;
-    if (layered)
+    status = layered ? place.status : node->base;
+    if (links_correct(&place, &status)) {
+        layered = true;
+        if (node->root)
+            set_device(&status, node->root);
+    } else if (layered) {
         correct(node, &status);
+    }
     note_observer(call, node, layered, statx_mask);
-    struct stat old = as_stat(&status);
-    bool written = statx_mask ? poke(call, buffer, &status, sizeof status)
-                              : poke(call, buffer, &old, sizeof old);
-    answer(call, written ? 0 : -EFAULT);
+    answer_status(call, &status, buffer, !statx_mask);
 }

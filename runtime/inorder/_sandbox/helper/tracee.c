@@ -1,8 +1,11 @@
 /* Looking into a process that is stopped in a system call. */
 #include "tracee.h"
+#include "jail.h"
 #include "report.h"
 #include "util.h"
 
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/uio.h>
 
 #define PAGE 4096
@@ -12,6 +15,18 @@ void answer(struct call *call, long result)
 {
     call->answered = true;
     call->result = result;
+}
+
+/* Answers a call with a descriptor of ours, which it takes. */
+void lend(struct call *call, int fd, bool close_on_exec)
+{
+    struct seccomp_notif_addfd order = {
+        .id = call->id, .srcfd = (unsigned)fd, .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
+    int theirs = ioctl(jail.listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order);
+    if (theirs < 0 && errno != EMFILE && errno != ENOENT && errno != ESRCH)
+        incomplete("cannot give a descriptor to a process: %m");
+    answer(call, theirs < 0 ? -errno : theirs);
+    close(fd);
 }
 
 /* A bad address fails in the kernel too, and a dead process does nothing more. */

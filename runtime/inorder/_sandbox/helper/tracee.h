@@ -10,6 +10,7 @@ struct call {
 };
 
 void answer(struct call *call, long result);
+void lend(struct call *call, int fd, bool close_on_exec);
 bool peek(const struct call *call, uint64_t address, void *into, size_t size);
 bool peek_string(const struct call *call, uint64_t address, char *into, size_t size);
 bool poke(const struct call *call, uint64_t address, const void *from, size_t size);

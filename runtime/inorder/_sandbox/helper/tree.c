@@ -60,6 +60,12 @@ const char *view_path(const struct node *node)
     return node == tree ? "." : node->path + 1;
 }
 
+const char *upper_path(const struct node *node, char into[2 * PATH_MAX])
+{
+    snprintf(into, 2 * PATH_MAX, "%s%s", node->root->upper, node->path + strlen(node->root->path));
+    return into;
+}
+
 static int examine(int directory, const char *path, struct statx *status)
 {
     if (!statx(directory, path, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
@@ -143,11 +149,22 @@ static void report_version(const struct node *node)
     report("path", node->path, node->error ? missing : version);
 }
 
+/* The layer holds a copy for each name, where promotion will have made them one inode. */
+static void join_twins(struct node *node)
+{
+    unsigned long long device;
+    sscanf(node->twins, "%llu %llu %u", &device, &node->base.stx_ino, &node->base.stx_nlink);
+    node->base.stx_dev_major = major(device);
+    node->base.stx_dev_minor = minor(device);
+}
+
 struct node *tree_child(struct node *parent, const char *name)
 {
     struct node *node = find_or_add(parent, name);
     if (!(node->flags & LOOKED)) {
         look(node);
+        if (node->twins)
+            join_twins(node);
         report_version(node);
     }
     return node;
@@ -250,6 +267,8 @@ void tree_start(void)
         else
             tree_mark_layered(node, *entry == 'o' ? INHERITED | OPAQUE : INHERITED);
     }
+    for (size_t i = 0; i < config.twins.count; i++)
+        descend(strchr(config.twins.at[i], '/'), find_or_add)->twins = config.twins.at[i];
 }
 
 void tree_report_times(const struct node *node)

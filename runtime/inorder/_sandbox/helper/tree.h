@@ -20,6 +20,8 @@ enum {
     WRITTEN = 1 << 14,
     ACL_IS_PLAIN = 1 << 15,
     KEPT = 1 << 16, /* REPLACED, but the attempts failed */
+    SHARED = 1 << 24,  /* it has been a name of an inode with other names */
+    UNBOUND = 1 << 25, /* ...the one that it had at the start, and the run tried to change that */
 };
 
 struct node {
@@ -31,6 +33,7 @@ struct node {
     unsigned times_seen_by, links_seen_by; /* sets of program kinds */
     int error;                             /* of the first look: 0, ENOENT or EACCES */
     struct statx base;                     /* from before the run's first access */
+    const char *twins; /* for an inherited hard link: its device, inode and link count */
     char *target;
     struct listing *listing;
     int watch;
@@ -50,5 +53,6 @@ bool tree_is_real_directory(const struct node *node);
 bool tree_was_replaced(const struct node *node, const struct statx *in_view);
 int tree_view(const struct node *node, struct statx *status);
 const char *view_path(const struct node *node);
+const char *upper_path(const struct node *node, char into[2 * PATH_MAX]);
 void tree_report_times(const struct node *node);
 void tree_report(void);

@@ -2,6 +2,7 @@
 #include "util.h"
 #include "report.h"
 
+#include <search.h>
 #include <stdarg.h>
 
 void *allocate(void *old, size_t size)
@@ -10,6 +11,14 @@ void *allocate(void *old, size_t size)
     if (!memory)
         cut_short("the tracer ran out of memory");
     return memory;
+}
+
+/* Adds an item to a set that tfind can search, and returns it. */
+void *remember(void *item, void **set, int (*compare)(const void *, const void *))
+{
+    if (!tsearch(item, set, compare))
+        cut_short("the tracer ran out of memory");
+    return item;
 }
 
 char *format(const char *pattern, ...)

@@ -1,20 +1,18 @@
 /* Path resolution as the kernel does it, recording each component and symlink on the way. */
 #include "walk.h"
-#include "config.h"
 #include "jail.h"
+#include "kernel.h"
 #include "report.h"
 #include "tracee.h"
 #include "tree.h"
 #include "util.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 
 #define SYMLINK_HOPS 40
 #define DELETED " (deleted)"
 
 static const struct place nowhere = {.error = ENOENT};
-static const struct place in_kernel = {.error = EPERM};
 
 struct walker {
     struct call call;
@@ -73,6 +71,29 @@ static bool is_deleted(const char *path)
     return faccessat(jail.view, path + 1, F_OK, AT_SYMLINK_NOFOLLOW) != 0;
 }
 
+static struct place in_kernel(const struct kernel_file *file)
+{
+    return (struct place){.error = EPERM, .kernel = file};
+}
+
+/* A deleted file is out of our sight, so nothing may reach its other names through it. */
+static struct place deleted_file(const struct call *call, char *link)
+{
+    const struct kernel_file *fact = kernel_file_behind(link);
+    if (fact)
+        return in_kernel(fact);
+    link[strlen(link) - strlen(DELETED)] = '\0';
+    struct node *node = tree;
+    for (char *name; node && (name = strsep(&link, "/"));)
+        if (*name)
+            node = tree_find(node, name);
+    bool looking = call->number == SYS_fstat || call->number == SYS_newfstatat ||
+                   call->number == SYS_statx;
+    if (node && node->flags & SHARED && !looking)
+        barrier("the command used %s, a hard link that it had deleted", node->path);
+    return (struct place){.error = ENOENT, .former = node};
+}
+
 static void read_link(struct node *node, char into[PATH_MAX])
 {
     bool clean = tree_is_clean(node);
@@ -88,17 +109,6 @@ static void read_link(struct node *node, char into[PATH_MAX])
         node->target = format("%s", into);
 }
 
-static void require_readable(const char *path)
-{
-    for (size_t i = 0; i < config.readable.count && !strstr(path, ".."); i++) {
-        if (!fnmatch(config.readable.at[i], path, 0)) {
-            report("kernel", path, "");
-            return;
-        }
-    }
-    barrier("the command read %s, which has no version", path);
-}
-
 /* The length of a leading "fd/3", "cwd", "exe" or "root" in `text`, or 0. */
 static size_t magic_link_length(const char *text)
 {
@@ -109,13 +119,16 @@ static size_t magic_link_length(const char *text)
     return within(text, "cwd") || within(text, "exe") ? 3 : within(text, "root") ? 4 : 0;
 }
 
-/* Handles "/proc/REST". If that leads back to a file, gives its path and what remains of REST. */
-static bool through_proc(struct call *call, char **rest, bool follow, char target[PATH_MAX])
+/* Handles "/proc/REST". If that leads back to a file, gives its path and what remains of REST.
+ * Otherwise it gives the place where it ends. */
+static bool through_proc(struct call *call, char **rest, bool follow, char target[PATH_MAX],
+                         struct place *end)
 {
+    *end = nowhere;
     char *text = *rest, path[PATH_MAX + 16];
     size_t owner = strcspn(text, "/");
     bool own = within(text, "self") || within(text, "thread-self");
-    bool numbered = owner && strspn(text, "0123456789") == owner;
+    bool numbered = owner && strspn(text, "0123456789") == owner && !within(text, "1");
     if (numbered) {
         snprintf(path, sizeof path, "proc/%.*s", (int)(owner < 16 ? owner : 16), text);
         if (atoi(text) == 1 || faccessat(jail.view, path, F_OK, 0))
@@ -131,7 +144,7 @@ static bool through_proc(struct call *call, char **rest, bool follow, char targe
     if (!length) {
         snprintf(path, sizeof path, own || numbered ? "/proc/self/%.4000s" : "/proc/%.4000s",
                  own || numbered ? inner : text);
-        require_readable(path);
+        *end = in_kernel(kernel_file(path));
         return false;
     }
     *rest = inner + length;
@@ -142,9 +155,12 @@ static bool through_proc(struct call *call, char **rest, bool follow, char targe
     snprintf(path, sizeof path, "%.*s", (int)length, inner);
     if (!tracee_link(call, path, target) || *target != '/')
         return false;
-    if (is_deleted(target) && **rest)
+    if (!is_deleted(target))
+        return true;
+    if (**rest)
         barrier("the command used a directory that was deleted");
-    return !is_deleted(target);
+    deleted_file(call, target);
+    return false;
 }
 
 static struct place resolve(struct call *call, struct node *directory, const char *path,
@@ -160,6 +176,7 @@ static struct place resolve(struct call *call, struct node *directory, const cha
             return place;
         if (place.error || !S_ISDIR(place.status.stx_mode)) {
             /* "new/" can be made by mkdir or rename. */
+            place.slashed = true;
             return place.error == ENOENT && !rest[strspn(rest, "/")] ? place : nowhere;
         }
         rest += strspn(rest, "/");
@@ -183,14 +200,12 @@ static struct place resolve(struct call *call, struct node *directory, const cha
         }
         if (directory == tree && !strcmp(name, "sys")) {
             snprintf(joined, sizeof joined, "/sys%.4000s", rest);
-            require_readable(joined);
-            return in_kernel;
+            return in_kernel(kernel_file(joined));
         }
         if (directory == tree && !strcmp(name, "proc")) {
             rest += strspn(rest, "/");
-            const char *before = rest;
-            if (!through_proc(call, &rest, follow, target))
-                return rest == before ? in_kernel : nowhere;
+            if (!through_proc(call, &rest, follow, target, &place))
+                return place;
         } else {
             struct node *node = tree_child(directory, name);
             place = look_at(call, node);
@@ -226,8 +241,10 @@ static void require_reachable(const char *path)
 struct place walk_fd(struct call *call, int fd)
 {
     char path[PATH_MAX];
-    if (!path_of(call, fd, path) || is_deleted(path))
+    if (!path_of(call, fd, path))
         return nowhere;
+    if (is_deleted(path))
+        return deleted_file(call, path);
     if (!strcmp(path, "/proc") && call->number == SYS_getdents64)
         barrier("the command listed the processes");
     if (within(path, "/proc") || within(path, "/sys"))

@@ -1,4 +1,5 @@
 #pragma once
+#include "kernel.h"
 #include "tracee.h"
 #include "tree.h"
 
@@ -7,6 +8,9 @@ struct place {
     int error;         /* 0, ENOENT, EACCES, or EPERM for a file of /proc or /sys */
     struct statx status;
     bool indirect; /* named by ".", ".." or "LINK/", which cannot be removed or renamed */
+    bool slashed;  /* absent, and named with a slash at the end, so only a directory can be made */
+    const struct kernel_file *kernel;
+    struct node *former; /* for the descriptor of a deleted file: the name that it had */
 };
 
 struct place walk(struct call *call, int directory, const char *path, bool follow);

@@ -65,10 +65,10 @@ static void require_lease(const struct node *node)
     int fd = open(node->path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
     if (fd < 0)
         return;
-    int refusal = fcntl(fd, F_SETLEASE, F_RDLCK) ? errno : 0;
-    if (refusal == EAGAIN)
-        barrier("another process has %s open for writing", node->path);
-    if (refusal && (refusal != EACCES || node->base.stx_uid == geteuid())) /* owners may ask */
+    int denial = fcntl(fd, F_SETLEASE, F_RDLCK) ? errno : 0;
+    if (denial == EAGAIN)
+        soft_barrier("another process has %s open for writing", node->path);
+    else if (denial && (denial != EACCES || node->base.stx_uid == geteuid())) /* owners may ask */
         barrier("no file lease can be had on %s, to tell if it is open for writing", node->path);
     close(fd);
 }
