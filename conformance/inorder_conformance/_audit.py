@@ -11,6 +11,8 @@ from typing import Any
 
 import attrs
 
+from inorder_conformance._agents.catalogue import ANOMALIES as OF_AGENTS
+from inorder_conformance._agents.story import Story as AgentStory
 from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._catalogue.anomaly import FORMS
 from inorder_conformance._freeform import FREE_FORM
@@ -39,11 +41,13 @@ class Options:
     jobs: int = attrs.field(default=1, validator=_positive)
     shard: tuple[int, int] = (1, 1)
     timeout: float = attrs.field(default=60.0, validator=_positive)
-    replay: tuple[str, Story] | None = None
+    replay: tuple[str, Story | AgentStory] | None = None
+    isolated: bool = True  # an agent runs in a network namespace
 
     def __attrs_post_init__(self) -> None:
-        if unknown := [name for name in self.only if name not in NAMES]:
-            raise ConformError(f"no anomaly is named {unknown[0]!r}. They are: {', '.join(NAMES)}")
+        if unknown := [name for name in self.only if name not in (*NAMES, *OF_AGENTS)]:
+            names = ", ".join(dict.fromkeys((*NAMES, *OF_AGENTS)))
+            raise ConformError(f"no anomaly is named {unknown[0]!r}. They are: {names}")
         if self.decisions and self.only:
             raise ConformError(
                 "a campaign mixes every anomaly: give --decisions or --only, not both"
@@ -65,6 +69,8 @@ def own_the_process() -> None:
 def audit(target: Target, options: Options, progress: Progress = lambda text: None) -> Audit:
     """An adapter's failure is not raised: it is the audit's `error`."""
     try:
+        if foreign := [name for name in options.only if name not in NAMES]:
+            raise ConformError(f"{foreign[0]} is an anomaly of agents, and this is a runtime")
         launch = target.prepare(progress)
     except ConformError as error:
         return Audit(target.name, error=str(error))
@@ -100,8 +106,8 @@ def _work(launch: Launch, options: Options, job: int, progress: Progress | None 
             result = Audit(
                 "", judge.runtime, tuple(sorted(judge.can)), judge.disclaims, judge.lease
             )
-            if options.replay:
-                findings.append(judge.replay(*options.replay))
+            if options.replay and isinstance(story := options.replay[1], Story):
+                findings.append(judge.replay(options.replay[0], story))
             for name, form, block in [] if options.replay else _share(judge, options, job):
                 doing = f"in {name} ({form}), "
                 if progress:

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,10 @@ from rich.console import Console
 from rich.text import Text
 
 from inorder_conformance import _matrix, _registry, _saved
+from inorder_conformance._agents import audit as agent_audit
+from inorder_conformance._agents import profile
+from inorder_conformance._agents import targets as agents
+from inorder_conformance._agents.profile import Profile
 from inorder_conformance._audit import Options, audit, own_the_process
 from inorder_conformance._results import Audit, Report
 from inorder_conformance._target import ConformError, Target
@@ -24,6 +29,7 @@ __all__ = ["Options", "Outputs", "errors_exit", "list_targets", "parse_shard", "
 
 ERROR = 2
 _WORST_FIRST = (ERROR, 1, 3, 0)
+_QUIET = 10  # seconds between lines of progress, where there is no terminal
 
 
 @contextlib.contextmanager
@@ -52,6 +58,8 @@ def list_targets() -> None:
     for target in _registry.KNOWN.values():
         print(f"{target.name:<24}{target.summary}")
     print(f"{_registry.SEEDED + 'ANOMALY':<24}A runtime with that one fault seeded into it")
+    for name, summary in agents.summaries().items():
+        print(f"{name:<24}{summary}")
 
 
 @attrs.frozen
@@ -109,17 +117,18 @@ def run(
     replay: Path | None,
     options: Options,
     outputs: Outputs,
+    agent: str | None = None,
 ) -> int:
     """Audit, report, and return the exit code."""
-    targets = [_registry.lookup(name) for name in dict.fromkeys(names)]
+    targets = _named(names)
+    if agent is not None:
+        targets.append(profile.for_command(agent))
     if command is not None:
         targets.append(_registry.for_command(command))
     if replay is not None:
         saved = _saved.load(replay)
         options = attrs.evolve(options, replay=(saved.anomaly, saved.story))
-        if not targets and saved.target == "adapter":  # a file never chooses what is executed
-            raise ConformError(f"{replay} came from your own adapter: give its --cmd again")
-        targets = targets or [_registry.lookup(saved.target)]
+        targets = _for_replay(replay, saved, targets)
     bundled = not targets
     targets = targets or [_registry.lookup(name) for name in _registry.DEFAULT]
     outputs.check()
@@ -131,8 +140,10 @@ def run(
         if each.error is not None:
             _complain(f"error: {each.target}: {each.error}")
     if bundled:
-        return _against_expectations(targets, report)
-    for each in report.audits:
+        return _against_expectations([t for t in targets if isinstance(t, Target)], report)
+    for target, each in zip(targets, report.audits, strict=True):
+        if isinstance(target, Profile):
+            continue
         if each.exit_code == 3:
             _complain(f"{each.target}: nothing was tested, because nothing was seen to run early")
         elif each.exit_code == 0 and not each.counts.reuses and replay is None:
@@ -140,21 +151,55 @@ def run(
     return min((each.exit_code for each in report.audits), key=_WORST_FIRST.index)
 
 
-def _audit_all(targets: Sequence[Target], options: Options, *, together: bool) -> tuple[Audit, ...]:
+def _named(names: Sequence[str]) -> list[Target | Profile]:
+    """Two releases of one agent are told apart by the names that they were given."""
+    found = {name: agents.lookup(name) or _registry.lookup(name) for name in names}
+    own = [target.name for target in found.values()]
+    return [attrs.evolve(t, name=n) if own.count(t.name) > 1 else t for n, t in found.items()]
+
+
+def _for_replay(
+    path: Path, saved: _saved.Saved, given: list[Target | Profile]
+) -> list[Target | Profile]:
+    """A file never chooses what is executed, but for our own targets."""
+    of_agent = isinstance(saved.story, tuple)
+    if not given and of_agent and not agents.is_bundled(saved.target):
+        raise ConformError(f"{path} came from your own agent: give its --agent or profile again")
+    if not given and saved.target == "adapter":
+        raise ConformError(f"{path} came from your own adapter: give its --cmd again")
+    targets = given or (_named([saved.target]) if of_agent else [_registry.lookup(saved.target)])
+    if other := next((t for t in targets if isinstance(t, Profile) != of_agent), None):
+        kind = "an agent" if of_agent else "a runtime"
+        raise ConformError(f"{path} is a story for {kind}, which {other.name} is not")
+    return targets
+
+
+def _audit_all(
+    targets: Sequence[Target | Profile], options: Options, *, together: bool
+) -> tuple[Audit, ...]:
     """`together` is the overview: side by side, with few generated stories for all but one."""
     console = Console(stderr=True, highlight=False)
     over = threading.Event()
     with console.status("") as status:
 
-        def one(target: Target) -> Audit:
+        def one(target: Target | Profile) -> Audit:
+            printed = time.monotonic()
+
             def progress(text: str) -> None:
+                nonlocal printed
                 if over.is_set():
                     raise ConformError("interrupted")
                 status.update(Text(_matrix.printable(f"{target.name}: {text}")))
+                slow = isinstance(target, Profile) and time.monotonic() > printed + _QUIET
+                if slow and not console.is_terminal:
+                    printed = time.monotonic()
+                    install(text)
 
             def install(text: str) -> None:
                 console.print(Text(_matrix.printable(f"{target.name}: {text}")))
 
+            if isinstance(target, Profile):
+                return agent_audit.audit(target, options, progress, install)
             shown = attrs.evolve(target, prepare=lambda _: target.prepare(install))
             if together and options.examples is None and target.name != "reference":
                 return audit(shown, attrs.evolve(options, examples=1), progress)

@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from inorder_conformance._agents.profile import BUNDLED
 from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._freeform import FREE_FORM
 from inorder_conformance._integrated import INTEGRATED
@@ -63,7 +64,8 @@ def lookup(name: str) -> Target:
     if name not in KNOWN:
         raise ConformError(
             f"no target is named {name!r}. Known targets: {', '.join(KNOWN)} and {SEEDED}ANOMALY."
-            " For your own runtime use --cmd"
+            f" Known agents: {', '.join(BUNDLED)}. For your own runtime use --cmd, and for your own"
+            " agent --agent"
         )
     return KNOWN[name]
 

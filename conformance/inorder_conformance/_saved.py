@@ -12,6 +12,7 @@ import attrs
 import jsonschema
 
 from inorder_conformance import _story as s
+from inorder_conformance._agents import story as agent
 from inorder_conformance._target import ConformError
 from inorder_conformance._tools import BODIES, OUTSIDE, Entry
 
@@ -156,7 +157,7 @@ def _step(plain: Mapping[str, Any]) -> Any:
 class Saved:
     target: str
     anomaly: str
-    story: s.Story
+    story: s.Story | agent.Story
 
 
 def dumps(target: str, anomaly: str, story: Mapping[str, Any]) -> str:
@@ -187,6 +188,9 @@ def _checked(saved: Any) -> Saved:
     if saved.get("version") != VERSION:
         version = saved.get("version")
         raise ValueError(f"it has version {version!r:.20}, and this release reads {VERSION}")
+    named = str(saved.get("target", "")), str(saved.get("anomaly", ""))
+    if isinstance(saved.get("story"), dict) and saved["story"].get("form") == agent.FORM:
+        return Saved(*named, agent.decode(saved["story"]))
     errors = jsonschema.Draft202012Validator(_schema()).iter_errors(saved.get("story"))
     if (wrong := jsonschema.exceptions.best_match(errors)) is not None:
         problem = wrong.message[:200]
@@ -199,4 +203,4 @@ def _checked(saved: Any) -> Saved:
         raise ValueError(f"its file {orphan} has no directory")
     if not story.fits(story.needs()):
         raise ValueError(f"a story of {story.form} cannot hold its calls")
-    return Saved(str(saved.get("target", "")), str(saved.get("anomaly", "")), story)
+    return Saved(*named, story)

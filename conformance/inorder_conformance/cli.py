@@ -26,17 +26,27 @@ def _effort(metavar: str, text: str) -> typer.models.OptionInfo:
 
 def command(
     targets: Annotated[
-        list[str] | None, typer.Argument(metavar="[TARGET]...", help="See --list.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[TARGET]...",
+            help="See --list. An agent may be NAME@VERSION, or a profile FILE.toml.",
+        ),
     ] = None,
     cmd: Annotated[
         str | None, Option(metavar="ADAPTER", help="The command that starts your own adapter.")
     ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="CMD", help="The command that starts a coding agent.")
+    ] = None,
+    no_namespace: Annotated[
+        bool, Option("--no-namespace", help="Accept that an agent can reach your network.")
+    ] = False,
     list_targets: Annotated[bool, Option("--list", help="List the known targets.")] = False,
     replay: Annotated[
         Path | None, Option(metavar="FILE", help="Play one saved counterexample.")
     ] = None,
     timeout: Annotated[
-        float, Option(metavar="SECONDS", help="How long an adapter may take to reply.")
+        float, Option(metavar="SECONDS", help="How long an adapter or agent may take to reply.")
     ] = 60,
     seed: Annotated[int, _effort("N", "The same seed gives the same stories.")] = 0,
     only: Annotated[list[str] | None, _effort("ANOMALY", "Test only this. Repeatable.")] = None,
@@ -53,7 +63,7 @@ def command(
         Option(metavar="DIR", help="Save each counterexample here.", rich_help_panel=_REPORTS),
     ] = None,
 ) -> None:
-    """Audit runtimes against the serial promise.
+    """Audit runtimes and coding agents against the serial promise.
 
     Exits 0 on a pass, 1 on a violation, 2 on an error and 3 if nothing was tested.
 
@@ -74,7 +84,8 @@ def command(
             jobs=jobs,
             shard=_program.parse_shard(shard),
             timeout=timeout,
+            isolated=not no_namespace,
         )
         outputs = _program.Outputs(json, junit, html, save)
-        code = _program.run(targets or [], cmd, replay, options, outputs)
+        code = _program.run(targets or [], cmd, replay, options, outputs, agent)
     raise typer.Exit(code)

@@ -131,7 +131,7 @@ _DISCLAIMER = _table(
     ["anomalies", "reason", "source"], anomalies=_WORDS, reason=_SAID, source=_SAID
 )
 _IN_HOME = _like(r"(?!/)(?!(.*/)?\.\.(/|$))[^\x00]*[^/\x00]", "a file's path in the scratch home")
-_SCHEMA = _table(
+_SCHEMA: dict[str, Any] = _table(
     ["name", "run"],
     version={},
     name=_like(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,59}", "a name of letters, digits, '_', '.' and '-'"),

@@ -13,7 +13,7 @@ import attrs
 
 from inorder_conformance._agents.model import Offer, ToolCall
 
-SLOTS = {
+SLOTS: dict[str, list[tuple[str, ...]]] = {
     "shell": [("command", "words", "program")],
     "read": [("path", "absolute")],
     "edit": [("path", "absolute"), ("old",), ("new",)],

@@ -31,6 +31,7 @@ class Request:
         choice = body.get("tool_choice")
         choice = choice if isinstance(choice, dict) else {"type": choice}
         self.may_call = bool(self.tools) and choice.get("type") != "none"
+        self.forced: str | None = (choice.get("function") or choice).get("name")
         self.one_call_a_turn = body.get("parallel_tool_calls") is False or bool(
             choice.get("disable_parallel_tool_use")
         )

@@ -1,0 +1,164 @@
+"""Play scenes against one agent: start it as often as it takes, and learn its tools on the way."""
+
+import contextlib
+from collections.abc import Set
+from typing import Self
+
+import attrs
+
+from inorder_conformance._agents import wording
+from inorder_conformance._agents.conversation import SILENT, Conversation, Pace
+from inorder_conformance._agents.model import Request, messages
+from inorder_conformance._agents.oracle import Manner, judge
+from inorder_conformance._agents.profile import Profile
+from inorder_conformance._agents.record import Record, exchanges
+from inorder_conformance._agents.room import Room
+from inorder_conformance._agents.stage import TOKEN
+from inorder_conformance._agents.story import Act, Scene, Story, Turn
+from inorder_conformance._agents.tools import Spelling, guesses
+from inorder_conformance._target import ConformError
+
+_MOST_SCENES = 200  # in one conversation
+_MOST_SILENCES = 2
+_FILE = {"notes": ("apple", "birch")}
+_READ = Turn((Act("read", "notes"),))
+_TRIALS = {
+    "shell": Scene({}, (Turn((Act("add", "notes", "cedar"),)),)),
+    "echo": Scene({}, (Turn((Act("echo", "notes", "cedar"),)),)),
+    "read": Scene(_FILE, (_READ,)),
+    "edit": Scene(_FILE, (_READ, Turn((Act("edit", "notes", "cedar", old="apple"),)))),
+    "write": Scene({}, (Turn((Act("write", "notes", "cedar"),)),)),
+}
+LACKS = {
+    "echo": "its commands are not run by a shell",
+    "read": "no read tool was found to work",
+    "edit": "no edit tool was found to work",
+    "write": "no write tool was found to work",
+    "batches": "it asks for one call a turn",
+    "interleaving": "its API never interleaves deltas, or it does not stream",
+    "resume": "it takes a profile with a `resume` command",
+}
+
+
+class Director:
+    def __init__(self, profile: Profile, pace: Pace, *, isolated: bool) -> None:
+        self._profile, self._pace, self._isolated = profile, pace, isolated
+        self._rooms = contextlib.ExitStack()
+        self._conversation: Conversation | None = None
+        self._tools: dict[str, Spelling] = {}
+        self._silences = 0
+        self._output = ""
+        self._so_far: list[Scene] = []
+        self.context: dict[int, Story] = {}
+        """For the id of each record, the scenes of its conversation up to its own."""
+        self.manner, self.can = Manner(), set[str]()
+        self.starts = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._rooms.close()
+
+    def rest(self) -> None:
+        """End the conversation, which completes its records."""
+        if self._conversation is not None:
+            self._conversation.finish()
+            self._output = self._conversation.last_output()
+        self._conversation, self._so_far = None, []
+        self._rooms.close()
+
+    def _going(self, *, warm_up: bool) -> Conversation:
+        """A warm-up gives the history something to keep, and lets a slow agent load its tools."""
+        going = self._conversation
+        if going is None or going.request is None or len(going) >= _MOST_SCENES:
+            self.rest()
+            room = self._rooms.enter_context(Room(isolated=self._isolated))
+            going = self._conversation = Conversation(self._profile, room, self._pace)
+            self.starts += 1
+            if warm_up:
+                going.play(_TRIALS["shell"], self._tools)
+                return self._going(warm_up=False)
+        return going
+
+    def learn(self, needs: Set[str]) -> Request:
+        """Find what the agent can do, of what is needed. Returns its first request."""
+        request = self._going(warm_up=False).request
+        assert request is not None
+        self.can |= set() if request.one_call_a_turn else {"batches"}
+        self.can |= {"interleaving"} if request.streamed and request.api is not messages else set()
+        self.can |= {"resume"} if self._profile.resume else set()
+        wanted = {"shell", *needs, *(["read"] if "edit" in needs else [])}
+        for role in (role for role in _TRIALS if role in wanted):
+            given = self._tools["shell"] if role == "echo" else self._profile.tools.get(role)
+            spellings = [given] if given else guesses(role, request.tools)
+            # The first reply may have gone to a side request, and a result may be lost by chance.
+            spellings = spellings[:1] * (role == "shell" or role in self._profile.tools) + spellings
+            trials = []
+            for spelling in spellings:
+                trials.append(self._play(_TRIALS[role], {role: spelling}, warm_up=False))
+                if self._worked(role, trials[-1]):
+                    self._adopt(role, spelling, trials[-1])
+                    break
+            else:
+                if role == "shell":
+                    raise ConformError(self._why_no_shell(trials[0]))
+        return request
+
+    def _worked(self, role: str, trial: Record) -> bool:
+        round, line = trial.rounds[-1], trial.names.line
+        if role == "read":
+            return all(line(word) in round.text() for word in _FILE["notes"])
+        lines = (line("cedar"), line("birch")) if role == "edit" else (line("cedar"),)
+        return tuple(dict.fromkeys(round.seen.files.get("notes", ()))) == lines
+
+    def _adopt(self, role: str, spelling: Spelling, trial: Record) -> None:
+        self.can.add(role)
+        if role == "echo":
+            return
+        self._tools[role] = spelling
+        round = trial.rounds[-1]
+        (exchange,) = exchanges(round, trial.names)
+        usual = {**self.manner.usual, role: wording.words((exchange and exchange.result) or "")}
+        copies = [count for text, count in round.news().items() if TOKEN.fullmatch(text)]
+        self.manner = attrs.evolve(
+            self.manner, usual=usual, copies=max([self.manner.copies, *copies])
+        )
+
+    def _why_no_shell(self, trial: Record) -> str:
+        self.rest()
+        (round,) = trial.rounds
+        (exchange,), call = exchanges(round, trial.names), round.sent[0].call
+        said = f"gave {exchange.result!r:.500}" if exchange else "gave no result"
+        return (
+            f"the agent cannot be audited: it ran no command. {call.name}({call.arguments})"
+            f" {f'was sent, and {trial.stopped}' if trial.stopped else said}. Let it run commands"
+            " without asking, in the folder where it starts, or map its shell tool under [tools] in"
+            f" a profile. {self._output}"
+        )
+
+    def play(self, scene: Scene) -> Record:
+        return self._play(scene, {}, warm_up=True)
+
+    def _play(self, scene: Scene, trying: dict[str, Spelling], *, warm_up: bool) -> Record:
+        """A scene that runs into the agent's limit on steps is played again, from a fresh start."""
+        conversation = self._going(warm_up=warm_up)
+        first = len(conversation) == 0
+        record = conversation.play(scene, self._tools | trying)
+        self._so_far += [] if trying else [scene]
+        self.context[id(record)] = tuple(self._so_far)
+        last = record.rounds[-1]
+        if record.stopped == SILENT and not last.broken:
+            self._silences += 1
+            if self._silences > _MOST_SILENCES:
+                self.rest()
+                raise ConformError(
+                    f"the agent fell silent for {self._pace.timeout:g} s after a turn,"
+                    f" {self._silences} times. Raise --timeout if it is slow. {self._output}"
+                )
+        judgement = judge(record, self.manner)
+        limited = (record.stopped and not last.turn.breaks) or (judgement.refused and not trying)
+        if first or not limited or (judgement.divergence and not trying):
+            return record
+        self.rest()
+        return self._play(scene, trying, warm_up=False)
