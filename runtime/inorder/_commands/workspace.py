@@ -58,7 +58,7 @@ class Workspace:
     def exclusive(self) -> contextlib.AbstractContextManager[bool]:
         """Gives whether the lock is held. It waits little, since a real run may take any time."""
         assert self.box is not None
-        return self.box.session.exclusive(_PROMOTER_PATIENCE)
+        return self.box.exclusive(_PROMOTER_PATIENCE)
 
     def note_intent(self, description: str) -> Callable[[], None]:
         """Journal a real run and share the lock, until what this returns is called."""

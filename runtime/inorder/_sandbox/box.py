@@ -109,12 +109,12 @@ class Sandbox:
         return run
 
     @contextlib.contextmanager
-    def exclusive(self) -> Iterator[bool]:
+    def exclusive(self, patience: float = _LOCK_PATIENCE) -> Iterator[bool]:
         """Keeps other executors from validating and promoting here. Gives whether it is held.
 
         The file locks that a validation takes meanwhile are held until it ends.
         """
-        with self.session.exclusive(_LOCK_PATIENCE) as held, contextlib.ExitStack() as holding:
+        with self.session.exclusive(patience) as held, contextlib.ExitStack() as holding:
             outer, self._holding = self._holding, holding
             try:
                 yield held
