@@ -10,7 +10,7 @@ from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 
-from inorder.integrations import _fan_out, langgraph, openai_agents
+from inorder.integrations import langgraph
 from inorder.integrations.pydantic_ai import InOrder
 from tests.integrations import support
 from tests.integrations.support import FRAMEWORKS, make_tools
@@ -144,8 +144,7 @@ def test_calls_that_are_sent_in_another_order_run_in_the_models():
     assert world == ["a", "b"]
 
 
-def test_a_call_whose_predecessor_is_never_sent_is_refused(monkeypatch):
-    monkeypatch.setattr(_fan_out, "PATIENCE", 0.05)
+def test_a_call_whose_predecessor_is_never_sent_is_refused():
     world = []
     with pytest.raises(RuntimeError, match="the earlier tool call 'c0' was not sent"):
         sending(make_tools(world), [WRITE, SEND], [1])
@@ -212,7 +211,6 @@ def test_openai_agents_keeps_the_order_through_slow_policies_and_guardrails():
         read,
     ]
     assert support.through_openai_agents(tools, [WRITE, SEND, READ]) == ["ok", "refused", "a"]
-    assert openai_agents._turns == openai_agents._holders == {}
 
 
 @pytest.mark.parametrize("approve", [True, False])

@@ -19,7 +19,6 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.toolsets import ExternalToolset
 
 from inorder.integrations import langgraph, openai_agents
-from inorder.integrations._turn import NOT_RUN
 from inorder.integrations.pydantic_ai import InOrder
 from tests.integrations import support
 
@@ -98,17 +97,30 @@ def returns(result):
 @pytest.mark.parametrize("kind", KINDS)
 def test_pydantic_ai_runs_nothing_ahead_of_an_approval(kind):
     world = []
-    agent = pydantic_agent(world, ["send:0", f"{kind}:a", "send:b", "look:"], ["send:b"])
+    agent = pydantic_agent(world, ["send:0", f"{kind}:a", "send:b", "look:"])
     paused = asyncio.run(agent.run("go"))
-    assert (world, returns(paused)) == (["0"], ["ok", NOT_RUN, NOT_RUN])
+    assert (world, returns(paused), len(paused.output.approvals)) == (["0"], ["ok"], 1)
     assert (resume(agent, paused).output, world) == ("done", ["0", "a", "b"])
 
 
 @pytest.mark.parametrize("last", KINDS)
-def test_pydantic_ai_runs_no_approved_call_ahead_of_one_that_was_put_off(last):
+def test_pydantic_ai_asks_about_a_held_call_when_its_turn_has_come(last):
     world = []
     agent = pydantic_agent(world, ["validates:a", "send:b", f"{last}:c"])
-    assert (resume(agent, asyncio.run(agent.run("go"))).output, world) == ("done", ["a"])
+    paused = resume(agent, asyncio.run(agent.run("go")))
+    assert world == ["a", "b"]
+    assert (resume(agent, paused).output, world) == ("done", ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("turn", [["raises:a", "send:b"], ["outside:a", "outside:b"]])
+def test_pydantic_ai_wants_an_answer_to_what_it_handed_out(turn):
+    agent = pydantic_agent([], turn)
+    paused = asyncio.run(agent.run("go"))
+    results = pydantic_ai.DeferredToolResults(
+        calls={call.tool_call_id: "done" for call in paused.output.calls[:1]}
+    )
+    with pytest.raises(pydantic_ai.UserError, match="Missing: \\['"):
+        agent.run_sync(message_history=paused.all_messages(), deferred_tool_results=results)
 
 
 @pytest.mark.parametrize("first", [True, False])
@@ -122,7 +134,7 @@ def test_pydantic_ai_still_asks_for_several_approvals_at_once(kind, first):
 
 @pytest.mark.parametrize(
     ("second", "first", "expected"),
-    [("pay", True, "ab"), ("pay", False, "b"), ("pay", None, ""), ("validates", True, "a")],
+    [("pay", True, "ab"), ("pay", False, "b"), ("pay", None, ""), ("validates", True, "ab")],
 )
 def test_a_pydantic_ai_handler_that_answers_within_the_run(second, first, expected):
     world = []
@@ -139,7 +151,7 @@ def test_a_pydantic_ai_handler_that_answers_within_the_run(second, first, expect
 def test_pydantic_ai_keeps_external_calls_in_their_place(turn, handed_out):
     world = []
     paused = asyncio.run(pydantic_agent(world, turn).run("go"))
-    assert (len(paused.output.calls), world, returns(paused)) == (handed_out, [], [NOT_RUN])
+    assert (len(paused.output.calls), world, returns(paused)) == (handed_out, [], [])
 
 
 @pytest.mark.parametrize("earlier_turns", [0, 1])
@@ -156,12 +168,12 @@ def test_a_streamed_pydantic_ai_run_keeps_the_order_too(earlier_turns):
 
     world = []
     agent = pydantic_agent(world)
-    assert (resume(agent, asyncio.run(pause())).output, world) == ("done", ["a"])
+    paused = resume(agent, asyncio.run(pause()))
+    assert (len(paused.output.approvals), world) == (1, ["a", "b"])
 
 
-def test_in_pydantic_ai_a_read_may_pass_a_paused_read():
-    paused = asyncio.run(pydantic_agent([], ["peek:", "look:", "send:b"]).run("go"))
-    assert returns(paused) == ["seen", NOT_RUN]
+def test_in_pydantic_ai_no_read_passes_one_that_needs_approval():
+    assert returns(asyncio.run(pydantic_agent([], ["peek:", "look:"]).run("go"))) == []
 
 
 # The OpenAI Agents SDK
@@ -205,14 +217,16 @@ def test_the_sdk_runs_nothing_ahead_of_an_approval(policy, stored, early_guardra
     async def scenario():
         world = []
         turn = ["send:0", "pay:a", "send:b", "pay:c"]
-        agent = sdk_agent(world, turn, ["send:b"], policy=policy)
+        agent = sdk_agent(world, turn, policy=policy)
         tools = agents.ToolExecutionConfig(pre_approval_tool_input_guardrails=early_guardrails)
         paused = await agents.Runner.run(
             agent, "go", run_config=agents.RunConfig(tool_execution=tools)
         )
-        assert (world, support.item_outputs(paused)) == (["0"], ["ok", NOT_RUN])
-        done = await sdk_resume(agent, paused, True, True, stored=stored)
-        assert (done.final_output, world) == ("done", ["0", "a", "b"])
+        assert (world, support.item_outputs(paused)) == (["0"], ["ok"])
+        done = await sdk_resume(agent, paused, *[True] * (1 + (policy is True)), stored=stored)
+        if policy is not True:  # It may look at what the earlier calls change.
+            done = await sdk_resume(agent, done, True, stored=stored)
+        assert (done.final_output, world) == ("done", ["0", "a", "b", "c"])
 
     asyncio.run(scenario())
 
@@ -258,7 +272,7 @@ def test_the_sdk_runs_nothing_ahead_of_an_inner_agents_approval(stored):
     async def scenario():
         world = []
         inner = sdk_agent(world, ["pay:a"]).as_tool("inner", "Delegate.")
-        agent = sdk_agent(world, ["inner", "send:b"], ["send:b"], tools=[inner])
+        agent = sdk_agent(world, ["inner", "send:b"], tools=[inner])
         paused = await agents.Runner.run(agent, "go")
         assert world == []
         await sdk_resume(agent, paused, True, stored=stored)

@@ -1,41 +1,93 @@
-"""Serial results for one turn's calls in pydantic-ai."""
+"""Serial results for one turn's calls in pydantic-ai.
 
+No hook can leave a call unanswered while an earlier one is deferred. So the step that processes a
+turn's calls is replaced, for the runs that have our capability alone.
+"""
+
+import contextlib
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from pydantic_ai import RunContext
-from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
-from inorder.integrations._deferrals import Deferrals, Unanswered
-from inorder.integrations._turn import tool_names
+from inorder.integrations import _stragglers
+from inorder.integrations._pydantic_turn import PYDANTIC_AI, Turn, conversation
+from inorder.integrations._turn import Reads
 
 __all__ = ["InOrder"]
 
 
 @dataclasses.dataclass
 class InOrder(AbstractCapability[Any]):
-    """Makes each of an agent's tools an ordered barrier, except the `reads`, which overlap.
+    """Makes a turn give what the same calls would give, made one to a turn.
 
-    pydantic-ai's own sequential tools are scheduled exactly as the protocol schedules barriers
-    among opaque reads, so this declares them, and keeps calls from passing a deferred one.
+    Each tool is an ordered barrier, except the `reads`, which overlap. A call behind a deferred one
+    waits, and runs when the run is resumed.
     """
 
     reads: Iterable[object] = ()
-    """The tools, or their names, that change nothing."""
+    """The tools that change nothing, or the names by which the model knows them."""
 
     def __post_init__(self) -> None:
-        self.reads = tool_names(self.reads)
-
-    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
-        deferrals = Deferrals(frozenset(map(str, self.reads)))
-        return CombinedCapability([deferrals, self, Unanswered(deferrals)])
+        self.reads = Reads(self.reads, _function_of)
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
+        """Code mode and realtime sessions dispatch calls themselves, and go by `sequential`."""
         return [
             tool if tool.name in self.reads else dataclasses.replace(tool, sequential=True)
             for tool in tool_defs
         ]
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        handler: Callable[[Any], Awaitable[Any]],
+    ) -> Any:
+        """Note a tool whose thread outlives its timeout."""
+        attempt = _stragglers.Attempt(conversation(ctx), call.tool_name)
+        is_read = _reads([self]).covers(call.tool_name, _toolset_tool(ctx, call))
+        with contextlib.nullcontext() if is_read else attempt.watched():
+            return await handler(args)
+
+
+def _toolset_tool(ctx: RunContext[Any], call: ToolCallPart) -> object:
+    return ((ctx.tool_manager and ctx.tool_manager.tools) or {}).get(call.tool_name)
+
+
+def _reads(orders: Iterable[InOrder]) -> Reads:
+    return Reads([tool for order in orders for tool in order.reads], _function_of)
+
+
+def _function_of(tool: object) -> object:
+    """Of a `Tool`, or of a toolset's tool. One of another kind is known only by its name."""
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    schema = getattr(getattr(tool, "call_func", None), "__self__", tool)
+    return getattr(schema, "function", None)
+
+
+@PYDANTIC_AI.replace(
+    "pydantic_ai._agent_graph:process_tool_calls",
+    takes="tool_manager tool_calls tool_call_results final_result ctx output_parts"
+    " output_final_result",
+)
+def _process(original: Any, **given: Any) -> Any:
+    capabilities: list[AbstractCapability[Any]] = []
+    given["ctx"].deps.root_capability.apply(capabilities.append)
+    orders = [each for each in capabilities if isinstance(each, InOrder)]
+    return Turn(original, _reads(orders), **given).run() if orders else original(**given)
+
+
+@PYDANTIC_AI.replace("pydantic_ai._utils:run_sync", takes="func")
+def _run_in_thread(original: Any, func: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    return original(_stragglers.followed(func), *args, **options)
