@@ -1,8 +1,6 @@
 """Run an agent's tool calls early and out of order, with the results of a serial run."""
 
-import importlib
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # `inorder run` has no time to import typing.
 if TYPE_CHECKING:
     from inorder._agent.loop import Agent as Agent
     from inorder._agent.macro_commit import MacroCommit as MacroCommit
@@ -90,6 +88,8 @@ if not TYPE_CHECKING:
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> object:
+        import importlib
+
         if name not in _MODULES:
             raise AttributeError(f"module 'inorder' has no attribute {name!r}")
         value = globals()[name] = getattr(importlib.import_module(_MODULES[name]), name)

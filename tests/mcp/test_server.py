@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from inorder import Call, Step
+from inorder import Call, HistoryDrafter, Step
+from inorder._drafting.permitted import PermittedDrafter
 from inorder._mcp.files import Files
 from inorder._mcp.paths import Refused
-from inorder._mcp.permitted import PermittedDrafter
 from inorder_core._log.reader import read_log
 from inorder_core._log.replay import replay
 
@@ -107,9 +107,11 @@ def test_only_commands_that_the_host_let_through_are_drafted():
     drafter = PermittedDrafter()
     write = Step(Call("write", {"path": "check.py", "content": "print(1)"}))
     run = Call("bash", {"command": "python check.py"})
-    drafter.observe(Step(Call("bash", {"command": "python -V"}), seconds=0.1))
-    drafter.observe(write)
-    assert run in [draft.calls[-1] for draft in drafter._drafter.draft()]
+    unbound = HistoryDrafter()
+    for each in (drafter, unbound):
+        each.observe(Step(Call("bash", {"command": "python -V"}), seconds=0.1))
+        each.observe(write)
+    assert run in [draft.calls[-1] for draft in unbound.draft()]
     assert run not in [draft.calls[-1] for draft in drafter.draft()]
     drafter.observe(Step(run, seconds=2))
     drafter.observe(write)

@@ -13,6 +13,8 @@ from inorder._api.options import Options
 from inorder._calls.interface import COMMAND_TOOL, Draft, Drafter
 from inorder._calls.results import Choice, Drafted, Output, Recovery, StrPath, output_token
 from inorder._calls.rules import Rules, ServedWorld
+from inorder._drafting.checks import Checks
+from inorder._drafting.combined import CombinedDrafter
 from inorder._drafting.listener import Drafting
 from inorder._drafting.scheduler import Budget
 from inorder._executor.approval import Approvals, Approve
@@ -56,6 +58,7 @@ class Engine:
         self.has_commands = workspace is not None
         self._clock: Callable[[], float] = time.time
         self._drafter, self._budget = drafter, options.budget or Budget()
+        self._checks = Checks(options.checks, workspace) if workspace and options.checks else None
         self._rules = Rules(options.never_early, options.services)
         world = ServedWorld(
             store,
@@ -121,16 +124,18 @@ class Engine:
         loop = asyncio.get_running_loop()
         if self._loop is None:
             self._loop = loop
+            drafts = self._drafter is not None or self._checks is not None
             if self._space is not None:
-                self._space.warm(drafting=self._drafter is not None)
-            if self._drafter is not None:
+                self._space.warm(drafting=drafts)
+            if drafts:
                 self._drafting = Drafting(
-                    self._drafter,
+                    self._drafter or CombinedDrafter(),
                     self._budget,
                     self._driver,
                     self._speculation,
                     self._prepare,
                     self.general,
+                    self._checks,
                 )
                 self._driver.listeners.append(self._drafting)
         elif loop is not self._loop:
@@ -281,6 +286,33 @@ class Engine:
             return False
         self._toolbox.world.check()
         return True
+
+    # For an owner that runs commands itself
+
+    def no_sandbox(self) -> str | None:
+        assert self._space is not None
+        return self._space.unavailable()
+
+    def stand_by(self) -> Drafting:
+        """Enter, and draft from changes to the files, since no call will tell of an edit."""
+        assert self._space is not None
+        self._checks = self._checks or Checks((), self._space.path)
+        self.enter()
+        assert self._drafting is not None
+        self._drafting.tells_of_edits = True
+        return self._drafting
+
+    def reuse(self, call: Call, guard: Callable[[Output], str | None]) -> Ticket | str:
+        """Issue a command that only a candidate may answer, or say why there is none.
+
+        `guard` is asked last before anything lands, and may give a reason not to.
+        """
+        self.enter()
+        assert self._splitter is not None
+        work = self._splitter.reuse_only(call, guard)
+        if isinstance(work, str):
+            return work
+        return self._driver.issue(work, False, Chooser.AGENT, "")
 
     # Hearing what happens
 

@@ -42,6 +42,7 @@ class Executor:
         outside: Mapping[str, Outside | Callable[[str], Outside]] | None = None,
         http: Iterable[Http | str] = (),
         services: Iterable[Service] = (),
+        checks: Iterable[str] = (),
         never_early: Iterable[str] = (),
         approve: Approve | None = None,
         drafter: Drafter | None = None,
@@ -54,12 +55,16 @@ class Executor:
         fsync: bool = False,
         config: bool = True,
     ) -> None:
-        options = Options(never_early, services, http, budget, limits, clock_lease, patience, fsync)
+        options = Options(
+            never_early, services, http, budget, limits, clock_lease, patience, fsync, checks
+        )
         if drafter is not None and not (hasattr(drafter, "observe") and hasattr(drafter, "draft")):
             raise TypeError(f"{drafter!r} is no drafter: it needs observe(step) and draft()")
         if approve is not None and not callable(approve):
             raise TypeError(f"approve must be a function of the call, not {approve!r}")
         path = None if workspace is None else _folder(workspace)
+        if path is None and options.checks:
+            raise ValueError("checks are commands, and commands need a workspace")
         if path is not None and config:
             options = options.configured(path)
         self._engine = Engine(

@@ -60,6 +60,7 @@ class Options:
     clock_lease: float = attrs.field(validator=_seconds)
     patience: float = attrs.field(validator=_seconds)
     fsync: bool
+    checks: tuple[str, ...] = attrs.field(default=(), converter=patterns)
 
     def configured(self, workspace: str) -> "Options":
         """The file adds to the lists, and fills in what the caller left out."""
@@ -77,6 +78,7 @@ class Options:
             self,
             never_early=(*self.never_early, *found.get("never_early", ())),
             services=(*self.services, *others),
+            checks=(*self.checks, *found.get("checks", ())),
             http=(*self.http, *found.get("http", ())),
             fsync=self.fsync or found.get("fsync", False),
             **unset,

@@ -4,13 +4,19 @@ Each public module of this package is one subcommand, given by its function ``co
 them load at start-up, so each imports its heavy dependencies inside that function.
 """
 
-import importlib
-import pkgutil
+import sys
 
-import typer
+TYPE_CHECKING = False  # `inorder run` has no time to import typing.
+if TYPE_CHECKING:
+    import typer
 
 
-def build_app() -> typer.Typer:
+def build_app() -> "typer.Typer":
+    import importlib
+    import pkgutil
+
+    import typer
+
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
@@ -25,4 +31,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"] and sys.argv[2:] not in ([], ["--help"]):
+        from inorder._client import run
+
+        run(["-c", *sys.argv[3 if sys.argv[2] == "--" else 2 :]])
     build_app()(prog_name="inorder")

@@ -23,6 +23,7 @@ from inorder._executor.driver import Driver, Listener
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Ending, RealRun, Work
 from inorder_core import Call, Effect, Result
+from inorder_core.driver import NO_CANDIDATE
 
 _MOST_BYTES = 16 << 20
 _FILTER_SECONDS = 5.0
@@ -32,6 +33,9 @@ _SHELL_SETTINGS = frozenset(
     b" LD_PRELOAD".split()
 )
 _CD_FAILED = re.compile(rb"^bash: .*\bcd: ", re.MULTILINE)
+_DECLINED = Ending(cut_short="no candidate could answer it")
+
+Guard = Callable[[Output], str | None]
 
 
 class Ended:
@@ -48,12 +52,17 @@ class Ended:
 class ReuseOnly(CommandWork):
     """A command that a candidate answers or nothing does. Whoever issued it then runs it."""
 
+    guard: Guard | None = None
+
+    def objection(self, ending: Ending) -> str | None:
+        return self.guard(ending.value) if self.guard else None
+
     def journal(self) -> Callable[[], None]:
         return lambda: None
 
     def run(self, intend: Callable[[], bool], done: Callable[[Ending], None]) -> RealRun:
         self.declined = True
-        return Ended(Ending(cut_short="no candidate could answer it"), done)
+        return Ended(_DECLINED, done)
 
 
 class Head(ReuseOnly):
@@ -64,6 +73,9 @@ class Head(ReuseOnly):
         self.filtered = Output()
 
     def objection(self, ending: Ending) -> str | None:
+        return self.misfit(ending) or super().objection(Ending(self.filtered))
+
+    def misfit(self, ending: Ending) -> str | None:
         """The filters run now, before anything lands, for only they can show what they read."""
         if not _is_splittable(self._pipeline, self.setting.env):
             return "action check: its filter is no longer the system's own"
@@ -113,9 +125,13 @@ class Filtered(CommandWork):
         return "effect check: a filter needs the output of its head"
 
     def journal(self) -> Callable[[], None]:
-        return super().journal() if self.opening.declined else lambda: None
+        runs = self.opening.declined and self.opening.guard is None
+        return super().journal() if runs else lambda: None
 
     def run(self, intend: Callable[[], bool], done: Callable[[Ending], None]) -> RealRun:
+        if self.opening.declined and self.opening.guard is not None:
+            self.declined = True
+            return Ended(_DECLINED, done)
         if self.opening.declined:
             return super().run(intend, done)
         output = self.opening.filtered
@@ -152,7 +168,7 @@ class Splitter(Listener):
             if (head := self._head_from(early.work, work, pipeline)) is None:
                 continue
             if early.record is not None:
-                why = head.objection(early.ending)
+                why = head.misfit(early.ending)
             elif pipeline.filters[0].may_stop and not self._is_promising(pipeline):
                 why = "action check: its filter may end a real run long before the early one"
             else:
@@ -162,6 +178,18 @@ class Splitter(Listener):
             self._driver.reasons.put(work.action.key, why)
             self._servable.put(pipeline, False)
         return work
+
+    def reuse_only(self, call: Call, guard: Guard) -> Work | str:
+        """Work that never runs for real, or why no candidate can answer it."""
+        whole = ReuseOnly(call, self._space)
+        work = self.split(whole)
+        first = work.opening if isinstance(work, Filtered) else whole
+        first.guard = guard
+        if any(each.work.action == first.action for each in self._driver.candidates.values()):
+            return work
+        general = CommandWork(self.general(call), self._space)
+        known = (self._driver.reasons.pop(each.action.key, None) for each in (whole, general))
+        return next(filter(None, known), None) or whole.barrier() or NO_CANDIDATE
 
     def answered(self, ticket: Ticket, result: Result, reused: Early | None) -> None:
         if not isinstance(result.value, Output) or not (pipeline := _pipeline_in(ticket.call)):

@@ -17,6 +17,7 @@ from inorder._sandbox.evidence import Limits
 from inorder_core import Http
 
 VERSION = 1
+MAX_CHECKS = 8
 MAX_STRINGS = 1000
 MAX_STRING_LENGTH = 500
 
@@ -59,6 +60,8 @@ def widening(settings: Settings) -> dict[str, str]:
         default = getattr(_GROUPS[group](), field) if field else DEFAULT_SECONDS.get(name)
         if default is not None and value > default:
             wider[name] = f"{value}, above the default of {default}"
+        elif name == "checks" and value:
+            wider[name] = f"running {', '.join(map(repr, value))} whenever files change"
         elif name == "http" and value:
             sites = (f"{s.prefix!r}{' with unique ETags' * s.unique_etags}" for s in value)
             wider[name] = f"early reads of {', '.join(sites)}"
@@ -87,6 +90,7 @@ class _Reader:
         fields: dict[str, _Parse] = {
             "version": self._version,
             "never_early": self._patterns,
+            "checks": self._checks,
             "fsync": self._flag,
             "http": self._sites,
             "services": self._services,
@@ -149,6 +153,13 @@ class _Reader:
     def _patterns(self, key: Key, value: Any) -> tuple[str, ...]:
         """With a no-break space from a web page, or a stray one, a pattern would match nothing."""
         return tuple(_WIDE_SPACE.sub(" ", each).strip() for each in self._strings(key, value))
+
+    def _checks(self, key: Key, value: Any) -> tuple[str, ...]:
+        commands = tuple(dict.fromkeys(self._patterns(key, value)))
+        for command in commands:
+            self._expect(key, command, bool(command) and "\0" not in command, "a command")
+        self._expect(key, value, len(commands) <= MAX_CHECKS, f"at most {MAX_CHECKS} commands")
+        return commands
 
     def _group(self, key: Key, value: Any) -> dict[str, Any]:
         fields = attrs.fields(_GROUPS[str(key[-1])])

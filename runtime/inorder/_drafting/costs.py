@@ -54,9 +54,9 @@ class Costs:
 
     def reused(self, call: Call, validation: float) -> None:
         self._answers += 1
+        self.forgive(call)
         for seen in self._touch(call):
             seen.validation.add(validation)
-            seen.failures = seen.rests_until = 0
 
     def ran_early(self, call: Call, seconds: float, overhead: float, *, wrote: bool) -> None:
         own, alike = self._touch(call)
@@ -68,6 +68,14 @@ class Costs:
                 seen.slowdown.add(seconds / real)
             self._slowdowns.append(seconds / real)
             self._slowdown = min(1.5, statistics.median(self._slowdowns))
+
+    def time_passed(self) -> None:
+        """Something has happened that is as good a reason as an answer to try a call again."""
+        self._answers += 1
+
+    def forgive(self, call: Call) -> None:
+        for seen in self._touch(call):
+            seen.failures = seen.rests_until = 0
 
     def only_reads(self, call: Call) -> bool:
         return command_of(call) is not None and self._look(call)[0].writes is False

@@ -46,6 +46,10 @@ class Event:
         return self.changes and not prose
 
 
+def is_source(path: str) -> bool:
+    return _SOURCE.search(path) is not None
+
+
 def read_step(step: Step) -> Event:
     text = command_of(step.call)
     command = None if text is None else parse(text)
@@ -55,7 +59,7 @@ def read_step(step: Step) -> Event:
         edits = bool(written)
     else:
         # A traced run also reports its caches and its build products.
-        written = [*command.written, *filter(_SOURCE.search, written)]
+        written = [*command.written, *filter(is_source, written)]
         edits = command.edits
     paths = tuple(posixpath.normpath(name) for name in written[:_MAX_FILES] if len(name) < 256)
     shape = shape_of(step.call)

@@ -9,10 +9,12 @@ from inorder._calls.interface import Draft, Step
 from inorder._drafting.event import read_step
 from inorder._drafting.files import Files
 from inorder._drafting.flows import Flows
+from inorder._drafting.lasting import Lasting
 from inorder._drafting.odds import Guess, Odds
 from inorder._drafting.repeats import Repeats
 from inorder._drafting.runners import Runners
 from inorder._recordings import read_recordings
+from inorder_core import Call
 
 _LEAST_PROBABILITY = 0.06
 _MAX_DRAFTS = 8
@@ -31,11 +33,17 @@ class HistoryDrafter:
 
     It offers repeats of slow calls after an edit, the script just written, the tests of the file
     just changed, and calls whose arguments come from earlier calls and results. How far to trust
-    each kind of guess is learned as it goes. It reads no files but the recordings, and its memory
-    is bounded.
+    each kind of guess is learned as it goes. It reads no files of the project, and its memory is
+    bounded. Given a `workspace`, it keeps its history for that folder from one run to the next,
+    under `$XDG_STATE_HOME/inorder/history`.
     """
 
-    def __init__(self, recordings: Iterable[str | os.PathLike[str]] = ()) -> None:
+    def __init__(
+        self,
+        recordings: Iterable[str | os.PathLike[str]] = (),
+        *,
+        workspace: str | os.PathLike[str] | None = None,
+    ) -> None:
         if isinstance(recordings, str | os.PathLike):
             raise TypeError(f"recordings is a list of files; write recordings=[{recordings!r}]")
         self._odds = Odds()
@@ -44,15 +52,25 @@ class HistoryDrafter:
         self._runners = Runners()
         self._flows = Flows()
         self._offers: dict[str, _Offer] = {}
+        self._lasting: Lasting | None = None
         for path in recordings:
             for recording in read_recordings(path):
                 for step in recording.steps():
                     self.observe(step)
                 self.end_task()
+        if workspace is not None:
+            lasting = Lasting(workspace)
+            for step in lasting.read():
+                self.observe(step)
+            self._repeats.resume()
+            self._guess()
+            self._lasting = lasting
 
     def observe(self, step: Step) -> None:
         """Learn from an answered call."""
         event = self._files.observe(read_step(step))
+        if self._lasting is not None:
+            self._lasting.add(event)
         self._odds.score(event.key, changed=event.changes_code)
         self._repeats.observe(event, self._files)
         self._runners.observe(event, self._files)
@@ -79,8 +97,12 @@ class HistoryDrafter:
         for guess in (*self._repeats.guesses(), *unmade):
             offer = _Offer(guess, *self._odds.offer(guess))
             rival = self._offers.get(guess.key)
-            if offer.probability > (rival.probability if rival else _LEAST_PROBABILITY):
+            least = rival.probability if rival else _LEAST_PROBABILITY
+            if offer.probability > least and self._is_allowed(guess.call):
                 self._offers[guess.key] = offer
+
+    def _is_allowed(self, call: Call) -> bool:
+        return True
 
     def _chain(self, target: _Offer) -> Draft:
         """A test that has followed a build must run on that build's writes."""

@@ -1,23 +1,24 @@
 """Connects a drafter to the scheduler, and the scheduler's plans to the driver."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import contextvars
-import functools
 import logging
-import queue
-import threading
-import types
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Sequence
 
 from attrs import evolve
 
 from inorder._calls.interface import Draft, Drafter, Step
 from inorder._calls.results import Output
+from inorder._drafting.checks import Checks
 from inorder._drafting.combined import CombinedDrafter, offers
+from inorder._drafting.detached import Detached, members_of
+from inorder._drafting.event import is_source, read_step
+from inorder._drafting.lasting import edit_step
 from inorder._drafting.scheduler import Budget, Launch, Live, Scheduler
+from inorder._drafting.shapes import key_of
+from inorder._drafting.vigil import Vigil
 from inorder._executor.driver import Driver, Listener
 from inorder._executor.speculation import Speculation, cores
 from inorder._executor.ticket import Ticket
@@ -32,70 +33,12 @@ SETTLE_SECONDS = 5.0
 """How long `settle` waits for a drafter that has yet to finish."""
 _HANDOVER_SECONDS = 0.002  # The agent gets its answer before any drafting competes with it.
 _SLOW_SECONDS = 0.05
-_BACKLOG = 1024
+_SERVER_SECONDS = 60.0
+"""A command of the owner's that has run for this long is taken to be waiting, not working."""
+_LEAST_SHELF_LIFE = NANOSECONDS
+_MOST_EDITS = 4
 _OUTPUT_LENGTH = 8192
 _CHECKS = (cmd.Cause.DEPENDENCY, cmd.Cause.RECORD, cmd.Cause.EFFECT, cmd.Cause.TIMEOUT)
-
-
-class _Detached:
-    """Runs a drafter's blocking parts in a thread, where a hang holds up nothing else."""
-
-    def __init__(self, drafter: Drafter) -> None:
-        self._drafter = drafter
-        self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-        threading.Thread(target=self._serve, name="inorder drafter", daemon=True).start()
-
-    def observe(self, step: Step) -> None:
-        self._submit(functools.partial(self._drafter.observe, step))
-
-    async def draft(self) -> AsyncIterator[Sequence[Draft]]:
-        reply: concurrent.futures.Future[Any] = concurrent.futures.Future()
-        self._submit(functools.partial(self._draft, reply))
-        try:
-            offer = await asyncio.wrap_future(reply)
-        except asyncio.CancelledError:
-            reply.add_done_callback(_abandon)
-            raise
-        ready: Any = types.SimpleNamespace(draft=lambda: offer)
-        async with contextlib.aclosing(offers(ready)) as instalments:
-            async for drafts in instalments:
-                yield drafts
-
-    def close(self) -> None:
-        self._jobs.put(None)
-
-    def _submit(self, job: Callable[[], object]) -> None:
-        if self._jobs.qsize() < _BACKLOG:
-            self._jobs.put(job)
-
-    def _draft(self, reply: concurrent.futures.Future[Any]) -> None:
-        offer: object = ()
-        if reply.set_running_or_notify_cancel():
-            try:
-                offer = self._drafter.draft()
-                if isinstance(offer, types.GeneratorType):
-                    offer = [draft for draft, _ in zip(offer, range(_BACKLOG), strict=False)]
-            finally:
-                reply.set_result(offer)
-
-    def _serve(self) -> None:
-        while job := self._jobs.get():
-            try:
-                job()
-            except BaseException:
-                logger.debug("%s failed", type(self._drafter).__name__, exc_info=True)
-
-
-def _abandon(reply: concurrent.futures.Future[Any]) -> None:
-    """Close an async drafter's coroutine that came too late, or Python warns of it."""
-    if not reply.cancelled() and isinstance(offer := reply.result(), types.CoroutineType):
-        offer.close()
-
-
-def _members(drafter: Drafter) -> list[Drafter]:
-    if type(drafter) is CombinedDrafter:
-        return [member for each in drafter._drafters for member in _members(each)]
-    return [drafter]
 
 
 class Drafting(Listener):
@@ -107,8 +50,9 @@ class Drafting(Listener):
         speculation: Speculation,
         prepare: Callable[[Call], Work],
         general: Callable[[Call], Call],
+        checks: Checks | None = None,
     ) -> None:
-        self._members = [_Detached(member) for member in _members(drafter)]
+        self._members = [Detached(member) for member in members_of(drafter)]
         several = len(self._members) != 1
         self._drafter: Drafter = CombinedDrafter(*self._members) if several else self._members[0]
         self._scheduler = Scheduler(budget, cores())
@@ -124,6 +68,16 @@ class Drafting(Listener):
         self._brief: asyncio.TimerHandle | None = None
         """Set while a real run may yet be over in a moment. Planning would slow it."""
         self._unchecked = self._closed = False
+        self._drafter_is_due = True
+        """The checks wait for it, since it may know what each of them has to follow."""
+        self.checks = checks
+        self._vigil = (
+            None if checks is None else Vigil(checks.workspace, self._look, self._files_settled)
+        )
+        self.elsewhere: dict[object, tuple[Call, float]] = {}
+        """The calls that the executor's owner is running itself, and when each began."""
+        self.tells_of_edits = False
+        """Whether the drafter hears of changes by others, as it must if the agent edits unseen."""
         self._start_round()
 
     def _now(self) -> float:
@@ -145,7 +99,7 @@ class Drafting(Listener):
         if self._brief is not None:
             self._brief.cancel()
             self._brief = None
-        if ticket._ending is None or self._closed:
+        if ticket._ending is None or ticket._work.declined or self._closed:
             return
         now = self._now()
         if reused is not None:
@@ -154,8 +108,16 @@ class Drafting(Listener):
         else:
             self._scheduler.ran(self._general(ticket.call), ticket._ending.seconds, now)
         wrote = reused.record.writes if reused is not None and reused.record else ()
-        self._steps.append(_step(result, ticket._ending.seconds, wrote))
-        self.drafts, self._unchecked = (), True
+        self._hear(_step(result, ticket._ending.seconds, wrote))
+
+    def _hear(self, step: Step) -> None:
+        if self._vigil is not None:
+            self._vigil.answered()
+        self._steps.append(step)
+        self._round_soon()
+
+    def _round_soon(self) -> None:
+        self.drafts, self._unchecked, self._drafter_is_due = (), True, True
         if self._listening is not None:
             self._listening.cancel()
         if self._next_round is None:
@@ -170,15 +132,59 @@ class Drafting(Listener):
         else:
             wrote = bool(record.writes)
             self._scheduler.finished(call, ending.seconds, ending.overhead, wrote=wrote)
+            lasts = not early.overdue(self._driver.stamp() + _LEAST_SHELF_LIFE)
+            if lasts and self.checks is not None and self.checks.named_by(call):
+                self._scheduler.proved(call)
         self._plan_soon()
 
     def squashed(self, early: Early, cause: cmd.Cause, reason: str) -> None:
         if cause is cmd.Cause.EFFECT and not early.flaw.startswith("dependency"):
             self._scheduler.failed(early.work.call)
+        if self.checks is not None and (check := self.checks.named_by(early.work.call)):
+            check.lost = reason
         if not early.pinned:
             cpu = early.cpu()
             self._scheduler.discarded(early.work.call, cpu, rejected=cause in _CHECKS)
         self._plan_soon()
+
+    # What happens outside the executor
+
+    def began_elsewhere(self, name: object, call: Call) -> None:
+        self._scheduler.issued(self._general(call), self._now())
+        self.elsewhere[name] = call, self._now()
+        self._plan_soon(_SLOW_SECONDS)
+
+    def ended_elsewhere(self, name: object) -> None:
+        call, began = self.elsewhere.pop(name)
+        if not self._closed:
+            self._scheduler.ran(self._general(call), self._now() - began, self._now())
+            self._hear(Step(call, seconds=self._now() - began))
+
+    def start_over(self, why: str) -> None:
+        for early in list(self._driver.candidates.values()):
+            self._driver.discard(early, why)
+
+    def states(self, *, poll: bool = False) -> list[tuple[str, str, str]]:
+        if poll:
+            self._look(True)
+        assert self.checks is not None
+        return self.checks.states(self._driver.candidates.values())
+
+    def _look(self, poll: bool) -> None:
+        self._unchecked |= poll
+        self._plan()
+
+    def _files_settled(self, paths: list[str]) -> None:
+        assert self.checks is not None
+        self._scheduler.changed()
+        self.checks.changed()
+        if self.tells_of_edits:
+            names = [os.path.relpath(path, self.checks.workspace) for path in paths]
+            self._steps += map(edit_step, [*filter(is_source, names)][-_MOST_EDITS:])
+        if self._steps:
+            self._round_soon()
+        else:
+            self._look(True)
 
     # Rounds and plans
 
@@ -187,24 +193,38 @@ class Drafting(Listener):
         steps, self._steps = self._steps, []
         for step in steps:
             self._drafter.observe(step)
+            if self.checks is not None:
+                if read_step(step).changes_code:
+                    self.checks.changed()
+                self.checks.heard(step.call)
         self._listening = self._loop.create_task(self._listen())
 
     async def _listen(self) -> None:
-        self._plan_soon(_SLOW_SECONDS)  # Stale candidates go even if the drafter never replies.
-        async with contextlib.aclosing(offers(self._drafter)) as instalments:
-            async for self.drafts in instalments:
-                self._plan()
+        # Stale candidates go, and checks start, even if the drafter never replies.
+        overdue = self._loop.call_later(_SLOW_SECONDS, self._drafter_spoke)
+        try:
+            async with contextlib.aclosing(offers(self._drafter)) as instalments:
+                async for self.drafts in instalments:
+                    self._drafter_spoke()
+        finally:
+            overdue.cancel()
+        if self._drafter_is_due:
+            self._drafter_spoke()
+
+    def _drafter_spoke(self) -> None:
+        self._drafter_is_due = False
+        self._plan()
 
     def _plan_soon(self, seconds: float = _HANDOVER_SECONDS) -> None:
         if self._next_plan is None and not self._closed:
             self._next_plan = self._loop.call_later(seconds, self._plan, context=self._context)
 
-    def _plan(self) -> None:
+    def _plan(self, *, idle: bool = False) -> None:
         if self._next_plan is not None:
             self._next_plan.cancel()
             self._next_plan = None
         driver = self._driver
-        if self._closed or self._brief or not (self.drafts or driver.candidates):
+        if self._closed or self._brief or not (self.drafts or driver.candidates or self.checks):
             return
         core, stale = driver.controller, self._stale()
         issued = {entry.action for entry in core.entries()}
@@ -222,9 +242,13 @@ class Drafting(Listener):
             for c in core.candidates
             for early in [driver.candidates[c.id]]
         ]
-        real = [self._general(driver.head().call)] if core.phase is Phase.RUNNING else []
-        drafts = [evolve(d, calls=tuple(map(self._general, d.calls))) for d in self.drafts]
-        plan = self._scheduler.plan(drafts, live, self._now(), real)
+        now = self._now()
+        running = [call for call, began in self.elsewhere.values() if now - began < _SERVER_SECONDS]
+        running += [driver.head().call] if core.phase is Phase.RUNNING else []
+        real = list(map(self._general, running))
+        drafts, due = self._offered(idle)
+        drafts = [draft for draft in drafts if not any(call in real for call in draft.calls)]
+        plan = self._scheduler.plan(drafts, live, now, real, due)
         with driver.together():
             for id in plan.drop:
                 assert isinstance(id, int)
@@ -232,6 +256,18 @@ class Drafting(Listener):
                 driver.discard(driver.candidates[id], why)
             for launch in plan.launch:
                 self._launch(launch)
+
+    def _offered(self, idle: bool) -> tuple[list[Draft], set[str]]:
+        """The drafts, with the checks among them, and the keys of the checks that are due."""
+        checks, vigil, drafts = self.checks, self._vigil, self.drafts
+        if checks is not None and vigil is not None:
+            if vigil.is_settling or vigil.is_dormant:
+                return [], set()
+            drafts = drafts if self._drafter_is_due else checks.added_to(drafts)
+        drafts = [evolve(d, calls=tuple(map(self._general, d.calls))) for d in drafts]
+        if checks is None or vigil is None or not (idle or vigil.is_idle):
+            return drafts, set()
+        return drafts, {key_of(call) for d in drafts for call in d.calls if checks.named_by(call)}
 
     def _stale(self) -> dict[int, str]:
         """Why each unpinned candidate is stale. Reads are checked only after a change."""
@@ -241,6 +277,9 @@ class Drafting(Listener):
             for early in self._driver.candidates.values()
             if not early.pinned
         }
+        for early in self._driver.candidates.values():
+            if found.get(early.id) and early.overdue((early.ended or now) + _LEAST_SHELF_LIFE):
+                self._scheduler.failed(early.work.call)  # Its lease is no longer than its run.
         return {id: why for id, why in found.items() if why}
 
     def _launch(self, launch: Launch) -> None:
@@ -254,6 +293,8 @@ class Drafting(Listener):
         if any(entry.action == work.action for entry in self._driver.controller.entries()):
             return  # The agent has already asked for it.
         if self._speculation.draft(work, parent=parent, pinned=False) == NONE:
+            if self.checks is not None and (check := self.checks.named_by(launch.call)):
+                check.lost = work.barrier() or ""
             self._scheduler.failed(launch.call)
 
     async def settle(self) -> None:
@@ -265,13 +306,19 @@ class Drafting(Listener):
                 self._start_round()
             if self._listening is not None and not self._listening.done():
                 await asyncio.wait([self._listening], timeout=max(0, deadline - self._loop.time()))
-            self._proved_slow()
+            self._brief, self._unchecked = None, self._unchecked or self._vigil is not None
+            self._plan(idle=True)
+            if self._vigil is not None and self._vigil.is_settling:
+                await asyncio.sleep(_SLOW_SECONDS)
+                continue
             if not self._speculation.busy():
                 return
             await self._speculation.idle()
 
     def close(self) -> None:
         self._closed = True
+        if self._vigil is not None:
+            self._vigil.close()
         for pending in (self._listening, self._next_round, self._next_plan, self._brief):
             if pending is not None:
                 pending.cancel()

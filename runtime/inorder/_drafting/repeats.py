@@ -1,5 +1,6 @@
 """Calls that the agent has made before, and is likely to make again after an edit."""
 
+import re
 from collections.abc import Iterator
 
 import attrs
@@ -8,12 +9,13 @@ from inorder._calls.memory import Recent
 from inorder._drafting.event import Event
 from inorder._drafting.files import Files, stem_of, subject_of
 from inorder._drafting.odds import Guess
-from inorder._drafting.shapes import gist_of, with_command
+from inorder._drafting.shapes import gist_of, shape_of, with_command
 from inorder_core import Call
 
 _OFFERED = 6
 _LARGEST_CALL = 8192
 _SLOW_LOOK_SECONDS = 0.25
+_TEST_RUNNER = re.compile(r"test|spec\b|\b(jest|mocha|tap|tape|tox|nox)\b")
 _BY_RECENCY = (0.35, 0.12, 0.05)
 
 
@@ -34,6 +36,8 @@ class _Past:
     prompted_by: Recent[str, None] = attrs.Factory(lambda: Recent(8))
     """Files after whose edits it ran."""
     follows: str | None = None
+    """The call on whose writes it should be drafted."""
+    came_after: str | None = None
     """The call that last ran before it, with no edit between."""
     spent: bool = False
     """It changed source files, as a patching script does, and is unlikely to be run twice."""
@@ -63,6 +67,11 @@ class Repeats:
         self._past.clear()
         self._changes = self._project_changed_at = 0
         self._edited, self._previous = [], None
+
+    def resume(self) -> None:
+        """Another run begins in the same project, in which anything may have changed."""
+        self._changes += 1
+        self._project_changed_at, self._previous = self._changes, None
 
     def observe(self, event: Event, files: Files) -> None:
         if event.changes and not event.changes_code:
@@ -126,7 +135,12 @@ class Repeats:
         if past.round != self._round:
             past.streak = past.streak + 1 if past.round == self._round - 1 else 1
             past.round = self._round
-        past.follows = None if self._previous == key else self._previous
+        before = self._past.get(self._previous or "") if self._previous != key else None
+        # Two test runs share caches, so a draft of one on the other is lost unless both come.
+        rivals = before is not None and _is_test_run(before.call) and _is_test_run(call)
+        habitual = self._previous == past.came_after
+        past.follows = self._previous if before and (habitual or not rivals) else None
+        past.came_after = self._previous
         past.spent = bool(event.written) and not event.edits and past.runs == 1
         for path in self._edited:
             past.prompted_by.put(path, None)
@@ -151,6 +165,10 @@ class Repeats:
         odds *= 2.5 if related else 1 if concerned else 0.15
         situation = ("repeat", rank, past.failed, past.runs > 1, related, concerned)
         return Guess(past.call, key, situation, odds / (1 + odds), past.seconds)
+
+
+def _is_test_run(call: Call) -> bool:
+    return _TEST_RUNNER.search(shape_of(call)) is not None
 
 
 def _repeatable(event: Event) -> Call | None:

@@ -5,7 +5,7 @@ result wrong. The executor reports what happens, and asks for a plan whenever so
 """
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -26,6 +26,7 @@ _BURST_SECONDS = 60.0
 """How much unspent allowance of waste can be saved up, in seconds of wall time."""
 _PATIENCE = 8
 """For how many answers a candidate outlives its last draft."""
+_LEAST_VALUE = 0.001
 _PREEMPTION_MARGIN = 1.5
 _CROWDING = 0.25
 """By how much a real call slows down when no core is spare."""
@@ -130,6 +131,14 @@ class Scheduler:
         self._settle(call, delivered=True)
         self._answer(now)
 
+    def changed(self) -> None:
+        """Somebody else has changed the workspace."""
+        self._costs.time_passed()
+
+    def proved(self, call: Call) -> None:
+        """A declared check ran well, so whatever went wrong before has passed."""
+        self._costs.forgive(call)
+
     def finished(self, call: Call, seconds: float, overhead: float, *, wrote: bool) -> None:
         """A candidate ended well. A real run would have been shorter by `overhead`."""
         self._costs.ran_early(call, seconds, overhead, wrote=wrote)
@@ -146,13 +155,21 @@ class Scheduler:
             self.failed(call)
 
     def plan(
-        self, drafts: Sequence[Draft], live: Sequence[Live], now: float, real: Sequence[Call] = ()
+        self,
+        drafts: Sequence[Draft],
+        live: Sequence[Live],
+        now: float,
+        real: Sequence[Call] = (),
+        due: Container[str] = (),
     ) -> Plan:
-        """Decide, given the latest drafts, all candidates, and the calls now running for real."""
+        """Decide, given the latest drafts, all candidates, and the calls now running for real.
+
+        `due` has the keys of the calls to run even if that seems not to pay, where there is room.
+        """
         self._accrue(now)
         pool = _Pool(live)
         pool.drop(each.id for each in live if each.stale and not each.pinned)
-        wants = self._appraise(drafts, pool, now)
+        wants = self._appraise(drafts, pool, now, due)
         self._last_drafted = {
             id: self._answers if id in pool.values else self._last_drafted.get(id, self._answers)
             for id in pool.kept
@@ -189,7 +206,9 @@ class Scheduler:
         self._allowance = min(rate * _BURST_SECONDS, self._allowance + rate * elapsed)
         self._allowance_at = now
 
-    def _appraise(self, drafts: Sequence[Draft], pool: "_Pool", now: float) -> list[_Want]:
+    def _appraise(
+        self, drafts: Sequence[Draft], pool: "_Pool", now: float, due: Container[str]
+    ) -> list[_Want]:
         """Credit each draft's value to the candidates that serve it, and want the next link."""
         wants: dict[tuple[Hashable, str], _Want] = {}
         for offered in drafts[:MAX_DRAFTS]:
@@ -208,6 +227,8 @@ class Scheduler:
             costs = [self._costs.of(call) for call in draft.calls[:-1]]
             costs.append(self._costs.of(draft.calls[-1], draft.seconds))
             value = self._value(draft, costs, len(chain), ahead)
+            if key_of(draft.calls[-1]) in due:
+                value = max(value, _LEAST_VALUE * draft.probability)
             for link in chain:
                 pool.values[link.id] = max(value, pool.values.get(link.id, 0.0))
             if missing and value > 0 and not (chain and chain[-1].running):

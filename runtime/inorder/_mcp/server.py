@@ -18,10 +18,10 @@ from pydantic import Field
 
 from inorder._api.executor import Executor, engine_of
 from inorder._calls.results import CommandResult
+from inorder._drafting.permitted import PermittedDrafter
 from inorder._mcp import wire
 from inorder._mcp.files import Files
 from inorder._mcp.paths import Refused
-from inorder._mcp.permitted import PermittedDrafter
 from inorder._mcp.search import MAX_OUTPUT
 from inorder_core import Call, Effect, Tool
 
@@ -91,7 +91,9 @@ async def serve(workspace: str, log: str | os.PathLike[str] | None) -> None:
     files = Files(workspace)
     reads = [Tool(files.read, Effect.OPAQUE), Tool(files.search, Effect.OPAQUE)]
     tools = [*reads, Tool(files.write), Tool(files.edit)]
-    async with Executor(workspace, tools=tools, drafter=PermittedDrafter(), log=log) as executor:
+    async with Executor(
+        workspace, tools=tools, drafter=PermittedDrafter(workspace), log=log
+    ) as executor:
         server = _server(executor, workspace)
         lines: Any = wire.messages(sys.stdin.fileno(), engine_of(executor).pause)
         async with asyncio.TaskGroup() as tasks, stdio_server(lines) as (received, sent):

@@ -1,0 +1,188 @@
+"""`inorder run`: ask the workspace's watcher for a result, or else become `bash -c`.
+
+The watcher never runs a command for real. This process does, by `exec`, so a miss has bash's own
+signals, terminal and sandbox. Every command pays for the imports here, so all are built in or in C.
+
+A request is a length and a marshalled tuple. The reply is single bytes, as named below.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import os
+import stat
+import sys
+
+VERSION = 1
+HEADER = 8
+ALIVE = b"."
+LANDING = b"L"
+"""The command's writes may land from now on, unless `PLAIN` follows."""
+PLAIN = b"P"
+RESULT = b"R"
+"""A marshalled value follows, up to the end of the stream."""
+UNKNOWN_OUTCOME = 125
+
+_PATIENCE_SECONDS = 1.0
+_POLLIN, _POLLHUP = 1, 16
+_LOST = (
+    "inorder: the watcher ended while this command's writes were landing, so it was not run again."
+    " Start `inorder watch` to finish them, and check what the command did.\n"
+)
+
+
+def socket_folder() -> str:
+    """It depends on no variable, since agents give their commands an environment of their own."""
+    return f"/tmp/inorder-watch-{os.geteuid()}"
+
+
+def socket_path(workspace: str) -> str:
+    found = os.stat(workspace)
+    return f"{socket_folder()}/{found.st_dev:x}-{found.st_ino:x}"
+
+
+def peer_of(channel: _socket.socket) -> tuple[int, int]:
+    """The process and the user at the other end."""
+    ids = memoryview(channel.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
+    return ids[0], ids[1]
+
+
+def connect(folder: str) -> _socket.socket | None:
+    """Reach this user's watcher of the folder, or of the nearest folder above it."""
+    while True:
+        channel = _socket.socket(_socket.AF_UNIX)
+        channel.settimeout(_PATIENCE_SECONDS)
+        try:
+            channel.connect(socket_path(folder))
+            if peer_of(channel)[1] == os.geteuid():
+                return channel
+        except OSError:
+            pass
+        channel.close()
+        if folder == "/":
+            return None
+        folder = os.path.dirname(folder)
+
+
+def send(channel: _socket.socket, *request: object) -> None:
+    body = marshal.dumps((VERSION, *request), 2)  # type: ignore[arg-type]
+    channel.sendall(len(body).to_bytes(HEADER, "big") + body)
+
+
+def receive(channel: _socket.socket) -> object:
+    """The result, or None if the command is ours to run. EOFError if nobody can say."""
+    landing = False
+    while True:
+        try:
+            sign = channel.recv(1)
+        except TimeoutError:
+            # From now on the watcher cannot say LANDING, and so lands nothing unless it has.
+            channel.shutdown(_socket.SHUT_RD)
+            continue
+        except OSError:
+            sign = b""
+        if sign == PLAIN or not (sign or landing):
+            return None
+        if sign != ALIVE:
+            channel.settimeout(None)
+        if sign in (RESULT, b""):
+            try:
+                return marshal.loads(b"".join(iter(lambda: channel.recv(1 << 20), b"")))
+            except (OSError, ValueError):
+                raise EOFError from None
+        landing = landing or sign == LANDING
+
+
+def run(arguments: list[str]) -> None:
+    """Behave as `bash` does with these arguments. It never returns."""
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores these two.
+        _signal.signal(number, _signal.SIG_DFL)
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    env = environment()
+    bash = _find_bash(env)
+    if sys.platform == "linux" and len(arguments) == 2 and arguments[0] == "-c":
+        try:
+            result = _ask(arguments[1], env, bash)
+        except EOFError:
+            os.write(2, _LOST.encode())
+            os._exit(UNKNOWN_OUTCOME)
+        if isinstance(result, tuple):
+            _end_as(*result)
+    try:
+        os.execve(bash, ["bash", *arguments], env)
+    except OSError as error:
+        os.write(2, f"inorder: bash cannot be started: {error.strerror}\n".encode())
+        os._exit(127)
+
+
+def as_bash() -> None:
+    """`inorder-bash`, for an agent that lets its shell be chosen."""
+    run(sys.argv[1:])
+
+
+def environment() -> dict[bytes, bytes]:
+    """As it was given: Python adds LC_CTYPE to its own."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+    except OSError:
+        return dict(os.environb)
+    return {name: value for name, equals, value in entries if name and equals}
+
+
+def _find_bash(env: dict[bytes, bytes]) -> bytes:
+    paths = (os.path.join(folder, b"bash") for folder in env.get(b"PATH", b"").split(b":"))
+    found = (path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path))
+    return next(found, b"/bin/bash")
+
+
+def _ask(command: str, env: dict[bytes, bytes], bash: bytes) -> object:
+    try:
+        cwd = os.getcwd()
+        descriptors = len(os.listdir("/proc/self/fd")) - 1
+        if (channel := connect(cwd)) is None:
+            return None
+        # Landlock shows nowhere in /proc, but keeps a process from looking at those outside it.
+        os.readlink(f"/proc/{peer_of(channel)[0]}/root")
+        os.umask(umask := os.umask(0))
+        why, merged = _unlike_an_early_run(descriptors), os.path.sameopenfile(1, 2)
+        send(channel, "run", command, cwd, env, umask, bash, merged, why)
+    except OSError:
+        return None
+    return receive(channel)
+
+
+def _unlike_an_early_run(descriptors: int) -> str:
+    if os.isatty(1) or os.isatty(2):
+        return "its output is a terminal"
+    if descriptors != 3:
+        return "it was given other descriptors than the usual three"
+    given = os.fstat(0)
+    if stat.S_ISFIFO(given.st_mode):
+        import select
+
+        poll = select.poll()
+        poll.register(0, _POLLIN)
+        empty = poll.poll(0) == [(0, _POLLHUP)]
+    else:
+        empty = stat.S_ISCHR(given.st_mode) and given.st_rdev == os.stat(os.devnull).st_rdev
+    return "" if empty else "it may be given input"
+
+
+def _end_as(stdout: bytes, stderr: bytes, code: int) -> None:
+    try:
+        for fd, data in ((1, memoryview(stdout)), (2, memoryview(stderr))):
+            while data:
+                try:
+                    data = data[os.write(fd, data) :]
+                except BlockingIOError:
+                    import select
+
+                    select.select([], [fd], [])
+    except OSError as error:
+        os.write(2, f"inorder: write error: {error.strerror}\n".encode())
+        os._exit(1)
+    if code < 0:
+        os.kill(os.getpid(), -code)
+    os._exit(code if code >= 0 else 128 - code)

@@ -1,0 +1,1 @@
+"""`inorder watch`: keeps commands ready for any agent, behind a socket."""

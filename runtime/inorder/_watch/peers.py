@@ -1,0 +1,81 @@
+"""Whether an early run of ours can stand for one by the process that asks.
+
+An agent's sandbox must stay in force, so a process that is confined in any way that we are not
+gets nothing from us, and teaches us nothing.
+"""
+
+import contextlib
+import os
+import resource
+import signal
+from collections.abc import Mapping
+
+_NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid", "user", "uts")
+_POWERS = ("Uid", "Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp", "Seccomp_filters")
+_LIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
+_LEAST_ADOPTED = {resource.RLIMIT_NOFILE: 256, resource.RLIMIT_STACK: 1 << 20}
+"""Node.js, for one, raises these soft limits for itself and its children."""
+_FROM_A_TERMINAL = "HUP INT QUIT PIPE XFSZ TSTP TTIN TTOU"
+_OFTEN_IGNORED = sum(1 << signal.Signals[f"SIG{name}"] - 1 for name in _FROM_A_TERMINAL.split())
+_STANDARD_SIGNALS = (1 << 31) - 1
+
+
+def difference(pid: int) -> str | None:
+    try:
+        if _confinement(str(pid)) != _confinement("self"):
+            return "it runs in a sandbox, or with other powers than the watcher"
+        status = _status(str(pid))
+        masks = int(status["SigIgn"], 16) & ~_OFTEN_IGNORED | int(status["SigBlk"], 16)
+        if masks & _STANDARD_SIGNALS:
+            return "it blocks or ignores signals"
+        if os.sched_getaffinity(pid) != os.sched_getaffinity(0):
+            return "it may use other cores than the watcher"
+        for limit in _LIMITS:
+            (soft, hard), ours = resource.prlimit(pid, limit), resource.getrlimit(limit)
+            roomy = soft == resource.RLIM_INFINITY or soft >= _LEAST_ADOPTED.get(limit, 0)
+            if (soft, hard) != ours and not (limit in _LEAST_ADOPTED and roomy and hard == ours[1]):
+                return "it has other limits than the watcher"
+    except (OSError, KeyError, ValueError):
+        return "its process cannot be inspected"
+    return None
+
+
+def adopt(pid: int | None, env: Mapping[bytes, bytes], cwd: str, umask: int) -> bool:
+    """Make early runs start as that process's command would. Gives whether anything changed.
+
+    An early run takes all this from the watcher's own process, and the core compares it.
+    """
+    env = _without_what_bash_sets(env, cwd)
+    changed = os.umask(umask) != umask
+    if env != dict(os.environb):
+        changed = True
+        for name in os.environb.keys() - env.keys():
+            del os.environb[name]
+        os.environb.update(env)
+    for limit in _LEAST_ADOPTED if pid is not None else ():
+        if (theirs := resource.prlimit(pid or 0, limit)) != resource.getrlimit(limit):
+            changed = True
+            resource.setrlimit(limit, theirs)
+    return changed
+
+
+def _without_what_bash_sets(env: Mapping[bytes, bytes], cwd: str) -> dict[bytes, bytes]:
+    """Bash replaces `_`, and keeps PWD only as another name for its directory."""
+    kept = {name: value for name, value in env.items() if name not in (b"_", b"PWD")}
+    with contextlib.suppress(OSError, KeyError):
+        if env[b"PWD"] != os.fsencode(cwd) and os.path.samefile(env[b"PWD"], cwd):
+            kept[b"PWD"] = env[b"PWD"]
+    return kept
+
+
+def _confinement(process: str) -> tuple[object, ...]:
+    status, root, label = _status(process), os.stat(f"/proc/{process}/root"), b""
+    with contextlib.suppress(OSError), open(f"/proc/{process}/attr/current", "rb") as file:
+        label = file.read()
+    namespaces = (os.readlink(f"/proc/{process}/ns/{name}") for name in _NAMESPACES)
+    return *map(status.get, _POWERS), *namespaces, root.st_dev, root.st_ino, label
+
+
+def _status(process: str) -> dict[str, str]:
+    with open(f"/proc/{process}/status", errors="replace") as file:
+        return {name: value for line in file for name, _, value in [line.partition(":")]}

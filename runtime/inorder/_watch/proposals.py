@@ -1,0 +1,114 @@
+"""Which checks a project is likely to want, from its own files and from logs. Nothing is run."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from inorder._config.settings import MAX_STRING_LENGTH
+from inorder._drafting.checks import bare
+from inorder._drafting.event import read_step
+from inorder._drafting.shapes import command_of
+from inorder._recordings import read_recordings
+from inorder._sandbox.policy import never_reusable
+
+MOST = 4
+_MOST_BYTES = 1 << 20
+_GUIDES = ("AGENTS.md", "CLAUDE.md")
+_QUOTED = re.compile(r"`([^`\n]+)`|^[ \t]*(?:\$ )?([a-z][^#\n]*)", re.MULTILINE)
+_USUAL = re.compile(
+    r"(?:(?:uv|poetry) run )?(?:python3? -m )?(?:pytest|mypy)(?: -[\w=-]+| \.| tests/?| src/?)*"
+    r"|(?:npm|pnpm|yarn) (?:run )?(?:test|lint|typecheck)|make (?:test|check|lint)"
+    r"|cargo (?:test|check|clippy)(?: --[\w-]+)*|go (?:test|vet) \./\.\.\."
+)
+_TOOL = re.compile(r"pytest|mypy|(?<=npm |arn )(?:run )?\w+|make \w+|cargo \w+|go \w+")
+_ENDLESS = re.compile(r"no test specified|--watch(?!All=false|=false)|\bnodemon\b")
+
+
+def propose(workspace: Path, logs: Iterable[Path]) -> dict[str, str]:
+    """Each command with where it came from, the likeliest first, and one for each tool."""
+    chosen: dict[str, tuple[str, str]] = {}
+    for command, source in (*_from_logs(logs), *_from_guides(workspace), *_from_files(workspace)):
+        tool = _TOOL.search(command)
+        chosen.setdefault(tool[0].removeprefix("run ") if tool else command, (command, source))
+    return dict(list(chosen.values())[:MOST])
+
+
+def _from_logs(logs: Iterable[Path]) -> Iterator[tuple[str, str]]:
+    """The commands that were run in more than one round of edits."""
+    rounds: Counter[str] = Counter()
+    for recording in (each for log in logs for each in read_recordings(log)):
+        since_edit: set[str] = set()
+        for event in map(read_step, recording.steps()):
+            if event.changes:
+                since_edit.clear()
+            elif event.command is not None and event.command.runs:
+                folders, text = bare(command_of(event.step.call) or "")
+                # An absolute folder is the root of wherever the log was made.
+                text = "".join(f"cd {f} && " for f in folders if "/" not in f[:2]) + text
+                rounds[text] += text not in since_edit
+                since_edit.add(text)
+    for text, count in rounds.most_common():
+        fits = text.isprintable() and len(text) <= MAX_STRING_LENGTH and not never_reusable(text)
+        if count > 1 and fits:
+            yield text, f"run {count} times in the logs"
+
+
+def _from_guides(workspace: Path) -> Iterator[tuple[str, str]]:
+    for name in _GUIDES:
+        for quoted, line in _QUOTED.findall(_text(workspace / name)):
+            if _USUAL.fullmatch(command := (quoted or line).strip()):
+                yield command, name
+
+
+def _from_files(workspace: Path) -> Iterator[tuple[str, str]]:
+    def holding(pattern: str, *names: str) -> str | None:
+        there = (name for name in names if (workspace / name).is_file())
+        return next((n for n in there if re.search(pattern, _text(workspace / n), re.M)), None)
+
+    python = ("pyproject.toml", "setup.cfg", "tox.ini")
+    runner = (
+        "uv run " if holding("", "uv.lock") else "poetry run " * bool(holding("", "poetry.lock"))
+    )
+    tests = (path for glob in ("test*/**/test_*.py", "test_*.py") for path in workspace.glob(glob))
+    source = holding(r"^\[(tool[.:])?pytest", *python) or holding("", "pytest.ini", "conftest.py")
+    if source := source or ("its test files" if any(tests) else None):
+        yield f"{runner}pytest -q", source
+    manager = (
+        "pnpm" if holding("", "pnpm-lock.yaml") else "yarn" if holding("", "yarn.lock") else "npm"
+    )
+    scripts = _scripts(workspace / "package.json")
+    if "test" in scripts:
+        yield f"{manager} test", "package.json"
+    for name, command in [
+        ("Cargo.toml", "cargo test"),
+        ("go.mod", "go test ./..."),
+        ("pom.xml", "mvn -q test"),
+    ]:
+        if holding("", name):
+            yield command, name
+    for target in ("test", "check"):
+        if source := holding(rf"^{target}[ \t]*:(?!=)", "GNUmakefile", "makefile", "Makefile"):
+            yield f"make {target}", source
+            break
+    if source := holding(r"^\[(tool\.)?mypy\]", *python, "mypy.ini", ".mypy.ini"):
+        yield f"{runner}mypy{'' if holding(r'^(files|packages) *=', source) else ' .'}", source
+    for name in ("typecheck", "lint"):
+        if name in scripts:
+            yield f"{manager} run {name}", "package.json"
+
+
+def _scripts(path: Path) -> set[str]:
+    try:
+        scripts = json.loads(_text(path))["scripts"]
+        return {name for name, script in scripts.items() if not _ENDLESS.search(script)}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return set()  # A broken file suggests nothing.
+
+
+def _text(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(_MOST_BYTES)

@@ -1,0 +1,228 @@
+"""The watcher. It answers a client from a candidate, through the core, or tells it to run plainly.
+
+A client's real run is outside the core's order, like any other change to the workspace. So one
+command never waits for another, just as under bash.
+"""
+
+import asyncio
+import contextlib
+import functools
+import marshal
+import os
+import re
+import shutil
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from inorder import _client
+from inorder._api.executor import Executor, engine_of
+from inorder._calls.results import Output, command_call
+from inorder._drafting.permitted import PermittedDrafter
+from inorder._executor.ticket import Ticket
+from inorder._watch import peers
+from inorder._watch.address import WatchError, listening
+from inorder_core import Call, Outcome, Result
+
+Row = tuple[str, str, str]
+"""A state or an event, a command, and why."""
+
+_MOST_BYTES = 8 << 20
+_BEAT_SECONDS = 0.25
+_QUEUE_BEATS = 4
+_SIMPLE = re.compile(r"[^;&|()<>`\n#]*")
+_SEES_OUR_NAME = re.compile(r"\$\{?_\b")
+
+
+@attrs.frozen
+class _Request:
+    command: str
+    cwd: str
+    env: dict[bytes, bytes]
+    umask: int
+    bash: bytes
+    merged: bool
+    """Its two streams go to one place, so their order shows."""
+    unlike: str
+
+
+async def watch(workspace: str, show: Callable[[Row], None]) -> None:
+    """Serve until a signal or `inorder watch --stop`."""
+    with listening(workspace) as listener:
+        bash = shutil.which("bash") or "bash"
+        drafter = PermittedDrafter(workspace)
+        executor = Executor(workspace, drafter=drafter)
+        os.umask(umask := os.umask(0))
+        peers.adopt(None, _client.environment(), workspace, umask)
+        try:
+            await _Watcher(workspace, executor, bash, show).serve(listener)
+        finally:
+            await executor.aclose()
+
+
+class _Watcher:
+    def __init__(
+        self, workspace: str, executor: Executor, bash: str, show: Callable[[Row], None]
+    ) -> None:
+        self._workspace, self._bash, self._show = workspace, bash, show
+        self._engine = engine_of(executor)
+        if why := self._engine.no_sandbox():
+            raise WatchError(f"no command can run early here ({why}): see `inorder doctor`")
+        self._drafting = self._engine.stand_by()
+        self._loop = asyncio.get_running_loop()
+        self._stop = asyncio.Event()
+        self._clients: set[asyncio.Task[None]] = set()
+        self._shown: dict[str, str] = {}
+
+    async def serve(self, listener: socket.socket) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                self._loop.add_signal_handler(number, self._stop.set)
+        self._loop.add_reader(listener, self._accept, listener)
+        self._show(("watching", self._workspace, ""))
+        try:
+            while not self._stop.is_set() and os.path.isdir(self._workspace):
+                self._engine.enter()  # It raises if the executor has failed.
+                self._show_changes()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._stop.wait(), _BEAT_SECONDS)
+        finally:
+            self._loop.remove_reader(listener)
+            if self._clients:  # One whose writes have landed is about to get its result.
+                await asyncio.wait(self._clients, timeout=_BEAT_SECONDS)
+            for client in self._clients:
+                client.cancel()
+            await asyncio.gather(*self._clients, return_exceptions=True)
+
+    def _show_changes(self) -> None:
+        rows = self._drafting.states()
+        for row in rows:
+            if self._shown.get(row[1]) != row[0]:
+                self._show(row)
+        self._shown = {command: state for state, command, _ in rows}
+
+    def _accept(self, listener: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            task = self._loop.create_task(self._attend(listener.accept()[0]))
+            self._clients.add(task)
+            task.add_done_callback(self._clients.discard)
+
+    async def _attend(self, channel: socket.socket) -> None:
+        """A client that is sent nothing runs its command itself."""
+        channel.setblocking(False)
+        with channel, contextlib.suppress(OSError, EOFError, ValueError, TypeError):
+            pid, user = _client.peer_of(channel)
+            if user != os.geteuid():
+                return
+            size = int.from_bytes(await self._read(channel, _client.HEADER), "big")
+            match marshal.loads(await self._read(channel, min(size, _MOST_BYTES))):
+                case (_client.VERSION, "run", *fields):
+                    await self._run(channel, pid, _Request(*fields))
+                case (_client.VERSION, "status" | "settle" as request):
+                    if request == "settle":
+                        await self._engine.settle()
+                    await self._reply(channel, self._drafting.states(poll=True))
+                case (_client.VERSION, "stop"):
+                    await self._reply(channel, os.getpid())
+                    self._stop.set()
+
+    async def _read(self, channel: socket.socket, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := await self._loop.sock_recv(channel, size - len(data))):
+                raise EOFError
+            data += more
+        return data
+
+    async def _reply(self, channel: socket.socket, value: Any) -> None:
+        await self._loop.sock_sendall(channel, _client.RESULT + marshal.dumps(value, 2))
+
+    async def _run(self, channel: socket.socket, pid: int, request: _Request) -> None:
+        if why := request.unlike or peers.difference(pid) or self._unservable(request):
+            channel.send(_client.PLAIN)
+            self._show(("plain", request.command, why))
+            return
+        if peers.adopt(pid, request.env, request.cwd, request.umask):
+            why = "action check: the watcher had another environment, and has taken on this one"
+            self._drafting.start_over(why)
+        calls = self._forms(request)
+        guard = functools.partial(self._may_land, channel, request)
+        for call in calls:
+            if isinstance(found := self._engine.reuse(call, guard), Ticket):
+                result = await self._await(channel, found)
+                if not found._work.declined:
+                    await self._answer(channel, request, result)
+                    return
+                found = result.reason
+            why = why or found
+        self._follow(pid, calls[0])
+        channel.send(_client.PLAIN)
+        self._show(("ran", request.command, why or ""))
+
+    def _unservable(self, request: _Request) -> str | None:
+        if os.path.commonpath([request.cwd, self._workspace]) != self._workspace:
+            return "its directory is outside the workspace"
+        if not os.path.samefile(request.bash, self._bash):
+            return "its PATH has another bash than the watcher's"
+        return "it uses `$_`" if _SEES_OUR_NAME.search(request.command) else None
+
+    def _forms(self, request: _Request) -> list[Call]:
+        """The calls that can answer it. The first is the one to draft for next time."""
+        cwd = os.path.relpath(request.cwd, self._workspace)
+        texts = [request.command]
+        if request.merged and _SIMPLE.fullmatch(request.command):
+            texts.insert(0, f"exec 2>&1; {request.command}")
+        return [command_call(text, None if cwd == "." else cwd, None, None) for text in texts]
+
+    def _may_land(self, channel: socket.socket, request: _Request, output: Output) -> str | None:
+        if request.merged and output.stdout and output.stderr:
+            return "action check: its two streams go to one place, and their order is not known"
+        try:
+            channel.send(_client.LANDING)
+        except OSError:
+            return "its client no longer waits"
+        return None
+
+    async def _await(self, channel: socket.socket, ticket: Ticket) -> Result:
+        """Wait for the answer, but not for a client that has gone, nor long behind another's."""
+        self._loop.add_reader(channel, ticket.cancel)
+        try:
+            beats = 0
+            while not (await asyncio.wait([ticket._answer], timeout=_BEAT_SECONDS))[0]:
+                channel.send(_client.ALIVE)
+                beats += 1
+                if beats >= _QUEUE_BEATS and (ticket._opening or ticket)._began is None:
+                    ticket._work.declined = True
+                    ticket.cancel()
+                    return Result(ticket.call, Outcome.CANCELLED, reason="another call is waiting")
+            return ticket._answer.result()
+        finally:
+            self._loop.remove_reader(channel)
+            ticket.cancel()
+
+    async def _answer(self, channel: socket.socket, request: _Request, result: Result) -> None:
+        if result.reused and isinstance(output := result.value, Output):
+            kept = ", ".join(map(ascii, result.conflicts))
+            remark = f"inorder: newer edits were kept in: {kept}\n".encode() if kept else b""
+            await self._reply(channel, (output.stdout, output.stderr + remark, output.exit_code))
+            self._show(("reused", request.command, ""))
+
+    def _follow(self, pid: int, call: Call) -> None:
+        """The client becomes bash, so its end is the command's."""
+        try:
+            process = os.pidfd_open(pid)
+        except (OSError, AttributeError):  # Some builds of Python lack it.
+            self._drafting.began_elsewhere(pid, call)
+            self._drafting.ended_elsewhere(pid)
+            return
+
+        def ended() -> None:
+            self._loop.remove_reader(process)
+            os.close(process)
+            self._drafting.ended_elsewhere(process)
+
+        self._drafting.began_elsewhere(process, call)
+        self._loop.add_reader(process, ended)

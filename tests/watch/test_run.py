@@ -1,0 +1,210 @@
+"""`inorder run` is `bash -c`, with a watcher or without."""
+
+import os
+import signal
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from inorder import _client
+from tests.executor.support import eventually
+from tests.watch.support import CHECK, INORDER
+
+LIKE_BASH = [
+    "echo out; echo err >&2; exit 7",
+    "kill -TERM $$",
+    "env | grep -v ^_= | sort; pwd; umask; echo $0 $#",
+    "grep ^Sig[IB] /proc/self/status; ls /proc/self/fd",
+    "printf '\\xff\\0'; if",
+    "echo \udcff",
+    "",
+]
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_it_behaves_as_bash_does(project, watched):
+    if watched:
+        project.watch()
+    options = {"cwd": project.write("sub/a", "").parent, "env": project.env, "umask": 0o27}
+    for command in LIKE_BASH:
+        ours = project.inorder("run", command, **options)
+        theirs = subprocess.run(
+            ["bash", "-c", command], stdin=subprocess.DEVNULL, capture_output=True, **options
+        )
+        assert vars(ours) | {"args": ""} == vars(theirs) | {"args": ""}, command
+    assert project.inorder("run", "cat", input=b"given").stdout == b"given"
+    assert project.inorder("run", "echo $0 $1", "a", "b").stdout == b"a b\n"
+
+
+def test_it_loads_nothing_but_the_client(project):
+    project.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    bare = subprocess.run([sys.executable, "-c", ""], env=project.env, capture_output=True)
+    loaded, always = (
+        {line.split()[-1] for line in done.stderr.decode().splitlines()}
+        for done in (project.inorder("run", "true"), bare)
+    )
+    script = {"re", "enum", "functools", "collections"}  # Some installers' scripts import `re`.
+    assert {name for name in loaded - always if "inorder" in name} == {
+        "inorder",
+        "inorder._cli",
+        "inorder._client",
+    }
+    assert not {"typer", "typing", "asyncio", "attr", "socket"} & (loaded - always - script)
+
+
+def test_a_check_is_kept_ready_whoever_changes_its_files(project):
+    project.declare(CHECK)
+    project.watch()
+    assert project.settle() == [("ready", CHECK, "")]
+    assert not (project.path / "runs").exists()
+    assert project.is_hit(CHECK, b"one\n")
+    for text, ending in [("two", "2>&1 | tail -3"), ("three", "2>&1 | grep three")]:
+        project.write("lib.py", f"{text}\n")
+        project.settle()
+        assert project.is_hit(f"{CHECK} {ending}", f"{text}\n".encode())
+    assert (project.path / "runs").read_text() == "ran\n" * 3
+
+
+def test_an_edit_alone_starts_the_check_again(project):
+    project.write("check", "#!/bin/sh\ncat lib.py\n")
+    project.declare(CHECK)
+    project.watch()
+    project.settle()
+    eventually(lambda: project.shown("ready"))
+    project.write("lib.py", "two\n")
+    assert project.inorder("run", CHECK).stdout == b"two\n"  # Never the old result.
+    project.write("lib.py", "three\n")
+    eventually(lambda: project.inorder("watch", "--status").stdout == b"ready    ./check\n")
+    project.settle()
+    assert project.is_hit(CHECK, b"three\n")
+
+
+def test_a_check_that_cannot_run_early_is_shown_with_the_reason(project):
+    project.declare("date")
+    project.watch()
+    [(state, _, why)] = project.settle()
+    assert (state, "date" in why) == ("stale", True)
+
+
+def test_untrusted_checks_do_not_run(project):
+    project.write("inorder.toml", f"checks = ['{CHECK}']")
+    project.watch()
+    assert project.settle() == []
+
+
+def test_a_hit_has_the_exit_code_and_both_streams(project):
+    project.write("check", "#!/bin/sh\necho out; echo err >&2; exit 3\n")
+    project.declare(CHECK)
+    project.watch()
+    project.settle()
+    done = project.inorder("run", CHECK)
+    assert (done.stdout, done.stderr, done.returncode) == (b"out\n", b"err\n", 3)
+    eventually(lambda: project.shown("reused"))
+
+
+def test_merged_streams_keep_their_order(project):
+    project.write("check", "#!/bin/sh\necho 1; echo 2 >&2; echo 3\n")
+    project.declare(CHECK)
+    project.watch()
+    for expected in (False, True):
+        project.settle()
+        assert project.is_hit(CHECK, b"1\n2\n3\n", stderr=subprocess.STDOUT) == expected
+
+
+def test_early_runs_take_on_the_environment_of_the_client(project):
+    project.write("check", '#!/bin/sh\necho "$MOOD $GONE"\n')
+    project.declare(CHECK)
+    env = project.env | {"MOOD": "calm"}
+    project.env = project.env | {"GONE": "here"}
+    project.watch()
+    for expected in (False, True):
+        project.settle()
+        assert project.is_hit(CHECK, b"calm \n", env=env) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"input": b"x"}, "input"),
+        ({"prefix": ["setpriv", "--no-new-privs"]}, "sandbox"),
+        ({"prefix": ["prlimit", "--fsize=100000"]}, "limits"),
+        ({"prefix": ["bash", "-c", 'exec "$@" 3</dev/null', "-"]}, "descriptors"),
+    ],
+)
+def test_a_client_that_an_early_run_cannot_stand_for_runs_plainly(project, options, why):
+    project.declare(CHECK)
+    project.watch()
+    project.settle()
+    assert not project.is_hit(CHECK, b"one\n", **options)
+    assert why in project.shown("plain")[0]
+
+
+def test_a_command_that_the_agent_repeats_is_learned_and_remembered(project):
+    project.write("slow.py", "import time\ntime.sleep(0.4)\nprint(open('lib.py').read())")
+    command = f"{sys.executable} -SB slow.py"
+    project.watch()
+    assert not project.is_hit(command, b"one\n\n")
+    project.settle()
+    project.write("lib.py", "two\n")
+    eventually(lambda: project.shown("ready"))
+    assert project.is_hit(command, b"two\n\n")
+    assert project.inorder("watch", "--stop").returncode == 0
+    assert project.watcher.wait() == 0
+    project.watch()
+    project.settle()
+    assert project.is_hit(command, b"two\n\n")
+
+
+def test_commands_do_not_wait_for_each_other_and_signals_reach_them(project):
+    project.watch()
+    os.mkfifo(project.path / "fifo")
+    command = "trap 'exit 9' INT; cat fifo; while :; do sleep 0.05; done"
+    options = {"cwd": project.path, "env": project.env, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen([INORDER, "run", command], stdout=subprocess.PIPE, **options) as first:
+        assert project.inorder("run", "inorder run 'echo hello > fifo'").returncode == 0
+        assert first.stdout.readline() == b"hello\n"
+        first.send_signal(signal.SIGINT)
+        assert first.wait() == 9
+
+
+def test_the_socket_is_private_and_has_one_watcher(project):
+    project.watch()
+    path = _client.socket_path(project.path)
+    assert [stat.S_IMODE(os.stat(p).st_mode) for p in (os.path.dirname(path), path)] == [
+        0o700,
+        0o600,
+    ]
+    second = project.inorder("watch")
+    assert (second.returncode, b"has a watcher" in second.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_without_a_living_watcher_a_command_runs_plainly_once(project, number):
+    project.declare(CHECK)
+    project.watch()
+    project.settle()
+    project.watcher.send_signal(number)
+    assert project.inorder("run", CHECK).stdout == b"one\n"
+    project.watcher.send_signal(signal.SIGCONT)
+    if number == signal.SIGKILL:
+        project.watch()
+    project.settle()
+    assert (project.path / "runs").read_text() == "ran\n"
+
+
+def test_a_command_whose_writes_had_begun_to_land_is_never_repeated(project):
+    project.declare(CHECK)
+    dying = """if True:
+        import os, sys
+        from inorder._cli import main
+        from inorder._watch.server import _Watcher
+        _Watcher._answer = lambda *_: os._exit(1)
+        sys.argv[1:] = ["watch"]
+        main()"""
+    project.watch([sys.executable, "-c", dying])
+    project.settle()
+    done = project.inorder("run", CHECK)
+    assert (done.returncode, b"not run again" in done.stderr) == (125, True)
+    assert (project.path / "runs").read_text() == "ran\n"
