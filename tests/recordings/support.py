@@ -6,6 +6,7 @@ The agent runs the tests (2 s of thought, 10 s of tool), edits (3 s, 1 s), and r
 
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 TEST, EDIT = "make check", "sed -i s/naïve/smart/ app.c"
 RUN = [(TEST, 2, 10, 2, "1 failed"), (EDIT, 3, 1, 0, ""), (TEST, 8, 10, 0, "ok")]
@@ -202,3 +203,11 @@ def save(folder, content, name="log"):
     path = folder / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+REAL = Path(__file__).with_name("real")
+
+
+def real_samples():
+    paths = sorted(REAL.rglob("*.json*"))
+    return [[json.loads(line) for line in path.read_text().splitlines()] for path in paths]

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -59,6 +60,7 @@ def with_line(number, text, content=LINES):
     return "\n".join(lines)
 
 
+ROLE_LINE = DOCUMENT[: DOCUMENT.index("role")].count("\n") + 1
 STAMP_LINE = DOCUMENT[: DOCUMENT.index(support.iso(12))].count("\n") + 1
 
 
@@ -67,15 +69,8 @@ STAMP_LINE = DOCUMENT[: DOCUMENT.index(support.iso(12))].count("\n") + 1
     [
         ("", 1, "empty"),
         ("hello\n", 1, "not valid JSON"),
-        (with_line(1, '{"type": "us'), 1, "cut off"),
-        (with_line(4, '{"type": "us'), 4, "cut off"),
-        (with_line(10, '{"type": oops}'), 10, "not valid JSON"),
-        (
-            with_line(3, '{"type": "user", "message": 3}'),
-            3,
-            '"message" should be an object, but is 3',
-        ),
-        (with_line(2, "\0").encode().replace(b"\0", b"\xff"), 2, "UTF-8"),
+        ("{}\n" + "hello\n" * 3, 2, "not valid JSON"),
+        (DOCUMENT.replace("role", "\0").encode().replace(b"\0", b"\xff"), ROLE_LINE, "UTF-8"),
         (DOCUMENT.replace(support.iso(12), "noon"), STAMP_LINE, '"timestamp" should be'),
         (DOCUMENT[:200], DOCUMENT[:200].rstrip().count("\n") + 1, "cut off"),
         (DOCUMENT * 2, DOCUMENT.count("\n") + 1, "text follows"),
@@ -95,6 +90,36 @@ def test_anything_else_is_refused_with_its_file_and_line(tmp_path, content, line
     assert cause in str(refusal.value)
 
 
+@pytest.mark.parametrize("number", [1, 3, 4, 10])
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (b'{"type": "us', "cut off"),
+        (b'ser"}', "not valid JSON"),
+        (b'{"type": "us{"type": "user"}', "not valid JSON"),
+        (b'{"type": "user", "message": 3}', '"message" should be an object, but is 3'),
+        (b'{"type": "\xff"}', "UTF-8"),
+    ],
+)
+def test_a_damaged_line_costs_that_line_and_a_warning(tmp_path, number, damage, cause):
+    expected = read_recordings(save(tmp_path, with_line(number, "")))
+    path, warnings = save(tmp_path, with_line(number, "@").encode().replace(b"@", damage)), []
+    assert read_recordings(path, warnings.append) == expected
+    (warning,) = warnings
+    assert warning.startswith(f"{path}:{number}: ")
+    assert cause in warning
+
+
+def test_memory_follows_the_size_of_the_file(tmp_path):
+    path = save(tmp_path, LINES)
+    tracemalloc.start()
+    try:
+        read_recordings(path)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
+
+
 def test_a_missing_or_oversized_file_is_named(tmp_path, monkeypatch):
     with pytest.raises(RecordingError, match="absent: No such file"):
         read_recordings(tmp_path / "absent")
@@ -106,7 +131,7 @@ def test_a_missing_or_oversized_file_is_named(tmp_path, monkeypatch):
 SAMPLES = [
     support.openai(stamps=True), support.claude_code(), support.mini_swe_agent_1(),
     support.mini_swe_agent_2(), support.atif(), support.swe_agent(), support.openhands(),
-    support.tau(), support.tau2(),
+    support.tau(), support.tau2(), *support.real_samples(),
 ]  # fmt: skip
 ODD = [
     None,
@@ -134,7 +159,7 @@ def slots(value):
             yield from slots(value[key])
 
 
-@settings(max_examples=400, deadline=None, derandomize=True, database=None)
+@settings(max_examples=700, deadline=None, derandomize=True, database=None)
 @given(st.integers(0, len(SAMPLES) - 1), st.data())
 def test_any_field_of_any_type_is_read_or_refused(tmp_path_factory, sample, data):
     log = copy.deepcopy(SAMPLES[sample])

@@ -1,14 +1,10 @@
 """``inorder estimate``."""
 
 import json
-import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-_SUFFIXES = (".json", ".jsonl", ".traj")
 
 
 def command(
@@ -20,21 +16,21 @@ def command(
 ) -> None:
     """Estimate from an agent's logs how much time inorder would save. Executes nothing.
 
-    Reads mini-swe-agent, Claude Code, ATIF, SWE-agent, OpenHands, tau, tau2 and OpenAI messages.
+    Reads Claude Code, Codex, Gemini CLI, Qwen Code, opencode, pi, OpenHands, mini-swe-agent,
+    SWE-agent, ATIF, tau, tau2, OpenTelemetry GenAI spans and OpenAI messages.
     """
     from inorder._estimate.summary import Summary
     from inorder._estimate.text import render
-    from inorder._recordings import RecordingError, UnknownFormat, read_recordings
+    from inorder._recordings import RecordingError, read_logs
 
-    summary, unreadable = Summary(), False
-    for path, named in _expand(files).items():
-        try:
-            for recording in read_recordings(path):
-                summary.add(recording)
-        except RecordingError as error:
-            if named or not isinstance(error, UnknownFormat):
-                _complain(str(error))
-                unreadable = True
+    summary, unreadable = Summary(), []
+
+    def refuse(error: RecordingError) -> None:
+        unreadable.append(error)
+        _complain(str(error))
+
+    for recording in read_logs(files, lambda warning: _complain(warning, "warning"), refuse):
+        summary.add(recording)
     if summary.formats:
         typer.echo(json.dumps(summary.as_json(), indent=2) if as_json else render(summary))
     elif not unreadable:
@@ -43,19 +39,6 @@ def command(
         raise typer.Exit(2)
 
 
-def _expand(arguments: list[Path]) -> dict[Path, bool]:
-    """Each file once, and whether the user named it. A folder may hold other JSON too."""
-    found: dict[str, tuple[Path, bool]] = {}
-    for argument in arguments:
-        for path in _logs_in(argument) if os.path.isdir(argument) else [argument]:
-            found.setdefault(os.path.realpath(path), (path, path == argument))
-    return dict(found.values())
-
-
-def _logs_in(folder: Path) -> Iterator[Path]:
-    return (p for p in sorted(folder.rglob("*")) if p.suffix in _SUFFIXES and p.is_file())
-
-
-def _complain(message: str) -> None:
+def _complain(message: str, level: str = "error") -> None:
     printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-    typer.echo(f"error: {printable}", err=True)
+    typer.echo(f"{level}: {printable}", err=True)

@@ -1,5 +1,6 @@
 """The Agent Trajectory Interchange Format, as Harbor writes it."""
 
+import re
 from pathlib import Path
 
 from inorder._recordings import fields, source
@@ -7,14 +8,32 @@ from inorder._recordings.builder import TurnBuilder
 from inorder._recordings.fields import Malformed, Object
 from inorder._recordings.model import Recording, RecordingError, Turn
 
+_RETURN_CODE = re.compile(r'\s*\{\s*"returncode":\s*(-?\d{1,9})')
+
+
+def is_atif(document: object) -> bool:
+    version = document.get("schema_version") if isinstance(document, dict) else None
+    return str(version).lower().startswith("atif")
+
+
+def read_trial(trial: Object, path: Path) -> Recording:
+    """A benchmark's record of one trial, which wraps the trajectory."""
+    recording = read_atif(trial["trajectory"], path)
+    recording.task = fields.label(trial, "task_name") or recording.task
+    if (reward := fields.number(trial, "reward")) is not None:
+        recording.reward = reward
+    return recording
+
 
 def read_atif(document: Object, path: Path) -> Recording:
-    if not fields.string(document, "schema_version").startswith("ATIF-v1."):
+    if not re.match(r"(?i)atif-(\w+-)?v?1\b", fields.string(document, "schema_version")):
         raise Malformed(document, "schema_version", "ATIF-v1.x")
     builder, system = TurnBuilder(), []
     for step in fields.objects(document, "steps"):
         speaker = str(step.get("source")).strip().lower()
-        if speaker == "system":
+        if step.get("is_copied_context"):
+            builder.idle_until(fields.moment(step, "timestamp"))
+        elif speaker == "system":
             system.append(fields.text(step, "message"))
         elif speaker == "user":
             builder.say("user", fields.text(step, "message"), fields.moment(step, "timestamp"))
@@ -33,17 +52,22 @@ def _add_step(builder: TurnBuilder, step: Object) -> None:
     turn.seconds, turn.elapsed = None, turn.seconds
     by_id = {}
     for call in fields.objects(step, "tool_calls"):
-        name, call_id = fields.string(call, "function_name"), fields.label(call, "tool_call_id")
+        key = "tool_name" if "tool_name" in call else "function_name"
+        name, call_id = fields.string(call, key), fields.label(call, "tool_call_id")
         by_id[call_id] = len(turn.actions)
         builder.ask(None, name, call.get("arguments"))
+    results = fields.objects(fields.mapping(step, "observation"), "results")
     # A terminal's screen answers all the calls of a step at once: it goes to the last.
+    first = len(turn.actions) - len(results)
     outputs = {
-        by_id.get(fields.label(result, "source_call_id"), len(turn.actions) - 1): result
-        for result in fields.objects(fields.mapping(step, "observation"), "results")
+        by_id.get(fields.label(result, "source_call_id") or "", first + at): result
+        for at, result in enumerate(results)
     }
     clock = fields.moment(step, "timestamp")
     for index in range(len(turn.actions) if outputs else 0):
-        if action := builder.answer(None, fields.text(outputs.get(index, {}), "content"), clock):
+        output = fields.text(outputs.get(index, {}), "content")
+        code = _RETURN_CODE.match(output)
+        if action := builder.answer(None, output, clock, exit_code=int(code[1]) if code else None):
             action.seconds = None
 
 

@@ -7,16 +7,26 @@ from itertools import pairwise
 from inorder._recordings import fields
 from inorder._recordings.builder import TurnBuilder
 from inorder._recordings.fields import Malformed, Object
-from inorder._recordings.model import Recording, Role, Turn
+from inorder._recordings.model import Recording, Turn
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t\r]*\n")
 _RETURN_CODE = re.compile(r'\s*(?:<returncode>|\{\s*"returncode":\s*)(-?\d{1,9})')
 
 
+def is_message(event: Object) -> bool:
+    return role_of(event) in ("user", "assistant")
+
+
+def read_messages(events: list[Object]) -> list[Recording]:
+    if any(str(event.get("content")).startswith("<returncode>") for event in events):
+        return [read_mini_swe_agent({"messages": events})]
+    return [read_openai(events)]
+
+
 def read_openai(messages: list[Object]) -> Recording:
     builder = TurnBuilder()
     for message in messages:
-        _add_message(builder, message)
+        add_message(builder, message)
     return Recording("openai", builder.turns, system=_system_prompt(messages))
 
 
@@ -54,50 +64,45 @@ def _system_prompt(messages: list[Object]) -> str:
     return "\n".join(fields.text(message, "content") for message in prompts)
 
 
-def _add_message(builder: TurnBuilder, message: Object) -> None:
+def add_message(builder: TurnBuilder, message: Object, logged: float | None = None) -> None:
+    """`logged` is the time of a record that wraps the message."""
+
+    def at(holder: Object = message) -> float | None:
+        return _moment(holder) if logged is None else logged
+
     kind = role_of(message) or message.get("type")
-    if results := _blocks(message, "tool_result"):
+    if results := fields.blocks(message, "tool_result"):
         for block in results:
             call_id, output = fields.label(block, "tool_use_id"), fields.text(block, "content")
-            builder.answer(call_id, output, _moment(message), failed=bool(block.get("is_error")))
+            builder.answer(call_id, output, at(), failed=bool(block.get("is_error")))
     elif kind in ("user", "assistant"):
-        role: Role = "user" if kind == "user" else "agent"
-        builder.say(role, fields.text(message, "content"), _moment(message))
+        builder.say("user" if kind == "user" else "agent", fields.text(message, "content"), at())
         _add_calls(builder, message)
     elif kind in ("tool", "function"):
         for result in fields.objects(message, "tool_messages") or [message]:
             call_id = fields.label(result, "tool_call_id" if "tool_call_id" in result else "id")
             output = fields.text(result, "content")
-            builder.answer(call_id, output, _moment(result), failed=bool(result.get("error")))
+            builder.answer(call_id, output, at(result), failed=bool(result.get("error")))
     elif role_of(message) and fields.objects(message, "tool_calls"):
         raise Malformed(message, "role", '"assistant" in a message with tool calls')
     elif kind in ("function_call", "custom_tool_call"):  # The Responses API's items.
-        last = builder.turns[-1] if builder.turns else None
-        if last is None or last.role != "agent" or (last.actions and last.actions[0].answered):
-            builder.say("agent", "", _moment(message))
-        elif (at := _moment(message)) is not None:
-            builder.say_more("", at)
+        builder.go_on("", at())
         arguments = message.get("arguments", message.get("input"))
         builder.ask(fields.label(message, "call_id"), fields.string(message, "name"), arguments)
-    elif kind in ("function_call_output", "custom_tool_call_output"):
-        output = fields.text(message, "output")
-        builder.answer(fields.label(message, "call_id"), output, _moment(message))
+    elif kind == "local_shell_call":
+        builder.go_on("", at())
+        builder.ask(fields.label(message, "call_id"), "shell", message.get("action"))
+    elif kind in ("function_call_output", "custom_tool_call_output", "local_shell_call_output"):
+        builder.answer(fields.label(message, "call_id"), fields.text(message, "output"), at())
 
 
 def _add_calls(builder: TurnBuilder, message: Object) -> None:
-    for call in fields.objects(message, "tool_calls") or _blocks(message, "tool_use"):
+    for call in fields.objects(message, "tool_calls") or fields.blocks(message, "tool_use"):
         function = fields.mapping(call, "function") or fields.mapping(call, "custom") or call
         arguments = function.get("arguments", function.get("input"))
         builder.ask(fields.label(call, "id"), fields.string(function, "name"), arguments)
     if legacy := fields.mapping(message, "function_call"):
         builder.ask(None, fields.string(legacy, "name"), legacy.get("arguments"))
-
-
-def _blocks(message: Object, kind: str) -> list[Object]:
-    """Anthropic's messages look like OpenAI's, but hold calls and results in their content."""
-    content = message.get("content")
-    parts = content if isinstance(content, list) else []
-    return [part for part in parts if isinstance(part, dict) and part.get("type") == kind]
 
 
 def _moment(message: Object) -> float | None:

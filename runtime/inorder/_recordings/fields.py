@@ -88,6 +88,13 @@ def moment(holder: Object, key: str) -> float | None:
     return count / 1000 if count > _LATEST_IN_SECONDS else count
 
 
+def blocks(message: Object, kind: str) -> list[Object]:
+    """The parts of a message's content that are of one type."""
+    content = message.get("content")
+    parts = content if isinstance(content, list) else []
+    return [part for part in parts if isinstance(part, dict) and part.get("type") == kind]
+
+
 def text(holder: Object, key: str) -> str:
     """Message content: a string, or a list of parts of which only the text is kept."""
     value = holder.get(key)

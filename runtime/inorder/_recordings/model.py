@@ -15,6 +15,10 @@ class RecordingError(ValueError):
     """A log cannot be read. The message names the file and, where there is one, the line."""
 
 
+class UnknownFormat(RecordingError):
+    """The file is well formed, but no log of an agent."""
+
+
 @attrs.define
 class Action:
     """A recorded call and what came of it.
@@ -31,6 +35,7 @@ class Action:
     """How long the agent waited for this call, beyond the earlier calls of its turn."""
     wrote: tuple[str, ...] = ()
     """The files that an editing tool changed."""
+    id: str | None = attrs.field(default=None, eq=False)
 
     def step(self) -> Step:
         return Step(self.call, self.output, self.failed, self.seconds, self.wrote)
@@ -47,6 +52,8 @@ class Turn:
     """How long the model or the user took to produce the message."""
     elapsed: float | None = None
     """The model's and the tools' time together, where the log cannot tell them apart."""
+    origin: str | None = attrs.field(default=None, eq=False)
+    """What a copy of this message in another log would share with it."""
 
 
 @attrs.define
@@ -66,6 +73,8 @@ class Recording:
     """Whether the agent ended the run itself, not a limit or an error. None if not logged."""
     source: str = ""
     """The file that it came from."""
+    forked: float | None = None
+    """When it was forked, if it starts with copies that have lost their origins and their times."""
 
     @property
     def success(self) -> bool | None:

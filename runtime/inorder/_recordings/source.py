@@ -1,9 +1,11 @@
 """A file as JSON values: one document, or one value a line."""
 
 import codecs
+import io
+import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,74 +18,92 @@ MAX_BYTES = 2**30
 
 _DECODER = json.JSONDecoder()
 _SEPARATORS = re.compile(r"[\s,:]*")
+_SPACE = re.compile(r"\s*")
 _UNFINISHED_TOKEN = re.compile(r"\\?[\w.+-]{0,5}(\\u?\w{0,3})?")
-_LEADING_LINES = re.compile(r"\s*(\S[^\n]*)\s*(\S[^\n]*)?")
-_BLANK = " \t\r\ufeff"
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_BLANK = " \t\n\0\ufeff"  # A crash can leave zeros where a line was to go.
+_PACKED = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
 
 
-@attrs.frozen
+@attrs.define
 class Source:
     path: Path
-    values: list[Any]
-    _lines: list[int]
+    values: list[Any] = attrs.Factory(list)
+    lines: list[int] = attrs.Factory(list)
     """The line on which each value starts."""
-    _document: str = ""
+    document: str = ""
     """The text, if it is one value spread over many lines."""
+    damage: list[RecordingError] = attrs.Factory(list)
+    """For each line that was left out, why."""
 
-    def complain(self, problem: Malformed) -> RecordingError:
-        for value, line in zip(self.values, self._lines, strict=True):
+    def leave_out(self, problem: Malformed) -> bool:
+        """Note the damage and drop its value. Gives whether that cost just one line of several."""
+        for at, value in enumerate(self.values):
             route = _route_to(problem.holder, value)
             if route is not None:
-                if self._document:
-                    line = _line_of([*route, problem.key], self._document)
-                return RecordingError(f"{self.path}:{line}: {problem}")
-        return RecordingError(f"{self.path}: {problem}")
+                line = self.lines.pop(at)
+                if self.document:
+                    line = _line_of([*route, problem.key], self.document)
+                self.damage.append(RecordingError(f"{self.path}:{line}: {problem}"))
+                del self.values[at]
+                return bool(self.values)
+        self.damage.append(RecordingError(f"{self.path}:1: {problem}"))
+        return False
 
 
 def load(path: Path) -> Source:
-    content = _read_text(path)
-    leading = _LEADING_LINES.match(content)
-    if leading is None:
-        raise RecordingError(f"{path}:1: the file is empty")
-    if any(line and _is_whole_value(line) for line in (leading[1], _unindented(leading))):
-        return _load_lines(path, content)
-    return _load_document(path, content)
-
-
-def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            too_large = path.stat().st_size > MAX_BYTES
-            data = b"" if too_large else file.read(MAX_BYTES + 1)
+            if path.stat().st_size > MAX_BYTES:
+                raise _too_large(path)
+            head = file.peek(4)
+            for magic, packer in _PACKED.items():
+                if head.startswith(magic):
+                    raise RecordingError(f"{path}:1: compressed with {packer}; unpack it first")
+            wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            encoding = ("utf-16", "replace") if wide else ("utf-8-sig", "surrogateescape")
+            return _load(path, _lines(path, io.TextIOWrapper(file, *encoding)))
     except OSError as error:
         raise RecordingError(f"{path}: {error.strerror}") from None
-    if too_large or len(data) > MAX_BYTES:
-        raise RecordingError(f"{path}: larger than the limit of 1 GiB; split it")
-    if data.startswith(b"\x1f\x8b"):
-        raise RecordingError(f"{path}:1: compressed with gzip; unpack it first")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if wide else "utf-8-sig"
+
+
+def _too_large(path: Path) -> RecordingError:
+    return RecordingError(f"{path}: larger than the limit of 1 GiB; split it")
+
+
+def _lines(path: Path, text: io.TextIOWrapper) -> Iterator[str]:
+    left = MAX_BYTES  # A pipe has no size to check beforehand.
+    while line := text.readline(left + 1):
+        if (left := left - len(line)) < 0:
+            raise _too_large(path)
+        yield line
+
+
+def _load(path: Path, lines: Iterator[str]) -> Source:
+    leading = []
+    for line in lines:
+        leading.append(line)
+        if first := line.strip(_BLANK):
+            break
+    else:
+        raise RecordingError(f"{path}:1: the file is empty")
+    if first[0] + first[-1] in ("{}", "[]") and (len(first) > 10_000 or _is_json(first)):
+        return _load_lines(path, itertools.chain(leading, lines))
+    content = io.StringIO()
+    content.writelines(itertools.chain(leading, lines))
     try:
-        # Not final: a log that is cut off may end inside a character.
-        content = codecs.getincrementaldecoder(encoding)().decode(data, final=False)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise RecordingError(f"{path}:{line}: not valid UTF-8; save the file as UTF-8") from None
-    return content if "\n" in content else content.replace("\r", "\n")
+        return _load_document(path, content.getvalue().rstrip())
+    except RecordingError as error:
+        # Its first line may be the damaged one.
+        content.seek(0)
+        events = (line if line.startswith("{") or line.isspace() else "?\n" for line in content)
+        try:
+            return _load_lines(path, events)
+        except RecordingError:
+            raise error from None
 
 
-def _unindented(leading: re.Match[str]) -> str | None:
-    """The second line, if it could be an event after a damaged first one."""
-    damaged_event = leading[1].startswith('{"') and leading[2] is not None
-    return leading[2] if damaged_event and leading.string[leading.start(2) - 1] == "\n" else None
-
-
-def _is_whole_value(line: str) -> bool:
-    line = line.strip(_BLANK)
-    if line[:1] + line[-1:] not in ("{}", "[]"):
-        return False
-    if len(line) > 10_000:  # No need to parse it twice: indented JSON opens with a short line.
-        return True
+def _is_json(line: str) -> bool:
     try:
         json.loads(line)
     except (ValueError, RecursionError):
@@ -91,40 +111,64 @@ def _is_whole_value(line: str) -> bool:
     return True
 
 
-def _load_lines(path: Path, content: str) -> Source:
-    values: list[Any] = []
-    starts: list[int] = []
-    # Not splitlines(): JSON strings may hold U+2028 and its kin unescaped.
-    lines = content.rstrip().split("\n")
-    for number, line in enumerate(lines, 1):
-        if line := line.strip(_BLANK):
-            try:
-                values.append(json.loads(line))
-            except (ValueError, RecursionError) as error:
-                if number == len(lines) and _is_cut_off(error):
-                    break
-                raise _invalid(path, number, error) from None
-            starts.append(number)
-    if not values:
-        raise RecordingError(f"{path}:{len(lines)}: the JSON is cut off; copy the whole file")
-    return Source(path, values, starts)
+def _load_lines(path: Path, lines: Iterable[str]) -> Source:
+    loaded, is_unfinished = Source(path), False
+    for number, raw in enumerate(lines, 1):
+        if not (line := raw.strip(_BLANK)):
+            continue
+        try:
+            value = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            is_unfinished = not raw.endswith("\n") and _is_cut_off(error)
+            garbled = not is_unfinished and _NOT_UTF8.search(line)
+            loaded.damage.append(
+                _not_utf8(path, number) if garbled else _invalid(path, number, error)
+            )
+            if len(loaded.damage) > 1000 + len(loaded.values):
+                break
+            continue
+        if not line.isascii() and _NOT_UTF8.search(line):
+            loaded.damage.append(_not_utf8(path, number))
+        else:
+            loaded.values.append(value)
+            loaded.lines.append(number)
+    if is_unfinished and loaded.values:
+        loaded.damage.pop()  # The agent may be writing it now.
+    if len(loaded.damage) > len(loaded.values):
+        raise loaded.damage[0]
+    return loaded
+
+
+def _not_utf8(path: Path, line: int) -> RecordingError:
+    return RecordingError(f"{path}:{line}: not valid UTF-8; save the file as UTF-8")
 
 
 def _load_document(path: Path, content: str) -> Source:
-    content = content.rstrip()
-    try:
-        value, end = _DECODER.raw_decode(content, len(content) - len(content.lstrip()))
-    except (ValueError, RecursionError) as error:
-        raise _invalid(path, getattr(error, "lineno", 1), error) from None
-    if rest := content[end:].lstrip():
+    if odd := _NOT_UTF8.search(content):
+        raise _not_utf8(path, content.count("\n", 0, odd.start()) + 1)
+    loaded, line, counted, at = Source(path), 1, 0, 0
+    while (at := _after(_SPACE, content, at)) < len(content):
+        line, counted = line + content.count("\n", counted, at), at
+        # OpenTelemetry's console exporter prints one indented span after another.
+        more = not loaded.values or '"span_id"' in content[:500]
         try:
-            json.loads(rest)
+            value, at = _DECODER.raw_decode(content, at)
         except (ValueError, RecursionError) as error:
-            if "\n" not in rest and _is_cut_off(error):
-                return Source(path, [value], [1], content)
-        line = content.count("\n", 0, len(content) - len(rest)) + 1
-        raise RecordingError(f"{path}:{line}: text follows the JSON document; keep one a file")
-    return Source(path, [value], [1], content)
+            if loaded.values and _is_cut_off(error) and (more or "\n" not in content[at:]):
+                break
+            if more:
+                raise _invalid(path, getattr(error, "lineno", 1), error) from None
+        if not more:
+            raise RecordingError(f"{path}:{line}: text follows the JSON document; keep one a file")
+        loaded.values.append(value)
+        loaded.lines.append(line)
+    loaded.document = content if len(loaded.values) == 1 else ""
+    return loaded
+
+
+def _after(gap: re.Pattern[str], text: str, offset: int) -> int:
+    found = gap.match(text, offset)
+    return found.end() if found else offset
 
 
 def _is_cut_off(error: Exception) -> bool:
@@ -168,17 +212,12 @@ def _line_of(route: list[str | int], document: str) -> int:
 
 def _members(document: str, at: int) -> Iterator[tuple[str | int, int]]:
     """The key and offset of each member of the object or list that starts at an offset."""
-
-    def skip(offset: int) -> int:
-        gap = _SEPARATORS.match(document, offset)
-        return gap.end() if gap else offset
-
     keyed = document[at] == "{"
-    at, index = skip(at + 1), 0
+    at, index = _after(_SEPARATORS, document, at + 1), 0
     while document[at] not in "]}":
         key: str | int = index
         if keyed:
             key, at = _DECODER.raw_decode(document, at)
-            at = skip(at)
+            at = _after(_SEPARATORS, document, at)
         yield key, at
-        at, index = skip(_DECODER.raw_decode(document, at)[1]), index + 1
+        at, index = _after(_SEPARATORS, document, _DECODER.raw_decode(document, at)[1]), index + 1
