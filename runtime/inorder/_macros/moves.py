@@ -1,6 +1,7 @@
 """A conversation as mining and matching see it, whether it was recorded or is under way."""
 
 import functools
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Literal
 
 import attrs
 
-from inorder._recordings import Recording, read_recordings
+from inorder._recordings import Recording, read_logs
 from inorder_core import Call
 
 MEMORY = 200
@@ -120,9 +121,9 @@ class Episode:
 def read_episodes(paths: Iterable[Path]) -> list[Episode]:
     """Every run in these files. One that is given twice is evidence only once."""
     episodes: dict[tuple[str, ...], Episode] = {}
-    for path in paths:
-        for number, recording in enumerate(read_recordings(path)):
-            episode = _episode_of(recording, f"{path}#{number}")
+    for source, recordings in itertools.groupby(read_logs(paths), lambda each: each.source):
+        for number, recording in enumerate(recordings):
+            episode = _episode_of(recording, f"{source}#{number}")
             episodes.setdefault((recording.task or "", *map(repr, episode.moves)), episode)
     return list(episodes.values())
 
