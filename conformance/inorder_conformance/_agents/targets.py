@@ -9,7 +9,7 @@ from inorder_conformance._agents.catalogue import ANOMALIES
 from inorder_conformance._agents.profile import BUNDLED, Profile
 from inorder_conformance._target import ConformError
 
-CONTROL, SEEDED = "agent-control", "agent-seeded:"
+CONTROL, SEEDED, LOOP = "agent-control", "agent-seeded:", "inorder-loop"
 
 
 def _ours(name: str, summary: str, *flags: str) -> Profile:
@@ -19,11 +19,11 @@ def _ours(name: str, summary: str, *flags: str) -> Profile:
 
 def is_bundled(name: str) -> bool:
     seeded = name.startswith(SEEDED) and name.removeprefix(SEEDED) in ANOMALIES
-    return seeded or name in (*BUNDLED, CONTROL)
+    return seeded or name in (*BUNDLED, CONTROL, LOOP)
 
 
 def summaries() -> dict[str, str]:
-    known = (found for name in (*BUNDLED, CONTROL) if (found := lookup(name)))
+    known = (found for name in (*BUNDLED, CONTROL, LOOP) if (found := lookup(name)))
     seeded = {f"{SEEDED}ANOMALY": "The control agent with that one fault seeded into it"}
     return {each.name: each.summary for each in known} | seeded
 
@@ -32,6 +32,9 @@ def lookup(name: str) -> Profile | None:
     """None if the name is not an agent's, nor a profile's path."""
     if name == CONTROL:
         return _ours(name, "A control: a small agent that runs its calls one by one")
+    if name == LOOP:
+        run = (sys.executable, "-m", "inorder_conformance._adapters.loop")
+        return Profile(name, run, "inorder's own agent loop. It needs the `openai` extra")
     if name.startswith(SEEDED):
         anomaly = known_anomaly(name.removeprefix(SEEDED))
         return _ours(name, f"The control agent, seeded with {anomaly}", "--fault", anomaly)
