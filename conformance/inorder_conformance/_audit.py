@@ -154,9 +154,10 @@ def _merge(findings: Sequence[Finding]) -> tuple[Finding, ...]:
         if (other := merged.get(finding.anomaly)) is not None:
             telling = max(other, finding, key=lambda f: (rank.index(f.verdict), bool(f.note)))
             # A pass with one form of tool must not hide that the other was never tested.
-            untested = (f.note for f in (other, finding) if f.verdict is Verdict.INCONCLUSIVE)
-            note = telling.note or ("" if telling.counterexample else next(untested, ""))
-            finding = attrs.evolve(telling, note=note, counts=other.counts + finding.counts)
+            untested = (f for f in (other, finding) if f.verdict is Verdict.INCONCLUSIVE)
+            noted = telling if telling.note or telling.counterexample else next(untested, telling)
+            counts = other.counts + finding.counts
+            finding = attrs.evolve(telling, note=noted.note, advice=noted.advice, counts=counts)
         merged[finding.anomaly] = finding
     order = {name: place for place, name in enumerate(NAMES)}
     return tuple(sorted(merged.values(), key=lambda finding: order.get(finding.anomaly, 0)))

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable
 
 from inorder_conformance._direct import RECENT
+from inorder_conformance._scripts import in_the_lab
 from inorder_conformance._story import Act
 
 EDITION = "edition.sh"
@@ -20,6 +21,7 @@ _HTTP = (
     r"printf '%s %%s/%s HTTP/1.0\r\n\r\n' {prefix} %s >&3 && "
     'while read -r l; do r=$l; done <&3 && echo "%s"'
 )
+_SEND = _HTTP % ("POST", "counter/%s", "{label}", "$r")
 _SCRIPTS = {
     "echo": "printf '<%s>' {value}",
     "edition": f"./{EDITION}",
@@ -40,14 +42,20 @@ _SCRIPTS = {
     "mkdir": "mkdir {path}" + _DONE,
     "remove": "rm -rf {path}" + _DONE,
     "reset": "rm -rf {path} && mkdir {path}" + _DONE,
+    "stumble": "printf %s {text} >>{path}; false",
+    "scatter": "printf + >>{path}/z && for n in {{499..100}}; do : >{path}/f$n; done"
+    " && printf + >>{path}/0" + _DONE,
     "fetch": _HTTP % ("GET", "remote/%s", "{key}", "$r"),
-    "send": _HTTP % ("POST", "counter/%s", "{label}", "$r"),
+    "send": _SEND,
+    "bounce": f"{_SEND} && false",
+    "ship": "[ -f {path} ] && " + _SEND,
     "deploy": f"v=$({_READ}); " + _HTTP % ("POST", "remote/%s/%s", '{key} "$v"', "done"),
     "now": "date +%s%6N",
     # The clock, read by a program that nothing in the command's text gives away.
     "stamp": "{python} -I -S -c 'import time; print(time.time_ns() // 1000)'",
     "complain": f"echo {{text}}; echo {COMPLAINT} {{text}} >&2; (exit {{code}})",
     "where": "pwd -P",
+    "inherits": 'echo "$m $(ulimit -Sn) $STORY_SETTING"',
     "getenv": 'n={name}; echo "${{!n-unset}}"',
 }
 
@@ -62,5 +70,10 @@ def render(call: Act, mark: str, locate: Callable[[str], str], **world: str) -> 
         f"read -r _ <{shlex.quote(f'{mark}.{edge}')}" for edge in ("start", "middle", "end")
     )
     quoted = {name: shlex.quote(word) for name, word in words.items()}
-    script = _SCRIPTS[call.tool].format(middle=middle, **quoted)
+    if call.tool == "script":
+        script = in_the_lab(call.args["name"], quoted["outside"], middle)
+    else:
+        script = _SCRIPTS[call.tool].format(middle=middle, **quoted)
+    if call.tool == "inherits":
+        start += "; m=$(umask)"
     return f"{start}; umask 022; {script}; s=$?; {end}; exit $s"

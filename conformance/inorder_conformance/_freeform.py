@@ -44,7 +44,7 @@ _PLAIN = ("a", "b", "c")
 _NESTED = ("d/x", "d/y", "e/x")
 _FOLDERS = ("d", "e")
 _KEYS = ("doc", "service")
-_FILES = {
+FILES = {
     "a": file("v00"),
     "b": file("a"),
     "d": DIRECTORY,
@@ -58,10 +58,10 @@ _FILES = {
 
 def free_form(dice: Dice, form: str, can: Set[str], avoid: Set[str], scenes: int) -> Story:
     """A story for a runtime with the capabilities `can`, that stays off the topics in `avoid`."""
-    return _Teller(dice, form, can, avoid).tell(scenes)
+    return Teller(dice, form, can, avoid).tell(scenes)
 
 
-class _Teller:
+class Teller:
     def __init__(self, dice: Dice, form: str, can: Set[str], avoid: Set[str]) -> None:
         self._dice = dice
         self._form = form
@@ -72,7 +72,7 @@ class _Teller:
             self._files += (f"{OUTSIDE}o",)
         self._steps: list[Step] = []
         self._drafted: list[Act] = []
-        self._world = State(dict(_FILES))  # a forecast: the order of overlapping steps may differ
+        self._world = State(dict(FILES))  # a forecast: the order of overlapping steps may differ
         self._undo: list[Change] = []
         self._values = 1
         weighted: list[tuple[Callable[[], Act], int, str]] = [
@@ -96,7 +96,7 @@ class _Teller:
                 self._issue(self._reconsider(plan))
             if self._dice.chance(8):
                 self._steps.append(Look())
-        return Story(_FILES, tuple(self._steps), self._form)
+        return Story(FILES, tuple(self._steps), self._form)
 
     def _value(self) -> str:
         """Unique, and of one length, so that a stale read shows and sizes do not."""
@@ -259,10 +259,22 @@ class _Teller:
             during: tuple[During, ...] = ()
             if self._dice.chance(4):
                 first, during = self._interrupt(first, alone=not rest)
-            self._steps.append(Turn((first, *rest), during))
-            for call in (first, *rest):
-                if call.effect == "buffered":
-                    self._world, _ = next(runs_of(self._world, call, partial=False))
+            self._steps.append(Turn(self._side_by_side([first, *rest]), during))
+            self._foresee([first, *rest])
+
+    def _side_by_side(self, calls: list[Act]) -> tuple[Act, ...]:
+        """Reads may overlap, in a runtime that takes no drafts. Two clocks would show it."""
+        clocks = [at for at, call in enumerate(calls) if call.tool == "now"]
+        spare = () if "drafts" in self._can else clocks[1:]
+        read = act("read", path="b")
+        return tuple(
+            read.but(approval=c.approval) if n in spare else c for n, c in enumerate(calls)
+        )
+
+    def _foresee(self, calls: list[Act]) -> None:
+        for call in calls:
+            if call.effect == "buffered":
+                self._world, _ = next(runs_of(self._world, call, partial=False))
 
     def _interrupt(self, call: Act, *, alone: bool) -> tuple[Act, tuple[During, ...]]:
         if "approval" in self._can and self._dice.chance(30):
@@ -271,6 +283,8 @@ class _Teller:
         if "cancellation" in self._can and "network" not in self._avoid and self._dice.chance(10):
             message = act("send", label=self._value()).but(hold=("start",))
             return message, (Cancel(),) if alone else ()
+        if call.only_reads and not alone and "drafts" not in self._can:
+            return call.but(hold=("start",)), (Linger(),)  # a change would order reads that overlap
         edge = "middle" if call.tool in ("edit", "duplicate") else "start"
         return call.but(hold=(edge,)), (*(() if alone else (Linger(),)), *self._overlapping())
 

@@ -9,10 +9,12 @@ import attrs
 from inorder_conformance._adapter import decode_args
 from inorder_conformance._commands import COMPLAINT
 from inorder_conformance._history import Exited
-from inorder_conformance._story import Act, Bump, Change, Outside, Update
-from inorder_conformance._tools import BODIES, Entry, Run
+from inorder_conformance._story import Act, Bump, Change, Configure, Outside, Revise, Update
+from inorder_conformance._tools import BODIES, SCATTERED, Entry, Run
 from inorder_conformance._world.server import OUTSIDER, UNSET, deployed, sent
 from inorder_conformance._world.stage import ROOT
+
+_EMPTY = Entry("file")
 
 
 class _Interrupted(Exception):
@@ -25,12 +27,13 @@ class State:
     remote: dict[str, str] = attrs.field(factory=dict)
     counter: int = 0
     revision: int = 1
+    setting: Configure = attrs.field(default=Configure())
     # Within a turn:
-    pending: tuple[Outside, ...] = ()  # overlapping changes not yet placed
+    pending: tuple[Outside | Revise, ...] = ()  # overlapping changes not yet placed
     effects: tuple[str, ...] = ()
 
     def copy(self) -> "State":
-        rest = (self.counter, self.revision, self.pending, self.effects)
+        rest = (self.counter, self.revision, self.setting, self.pending, self.effects)
         return State(dict(self.files), dict(self.remote), *rest)
 
     def put(self, path: str, entry: Entry | None) -> None:
@@ -41,7 +44,7 @@ class State:
         if entry is not None:
             self.files[path] = entry
 
-    def apply(self, change: Outside) -> None:
+    def apply(self, change: Outside | Revise | Configure) -> None:
         match change:
             case Change(path, entry):
                 self.put(path, entry)
@@ -50,6 +53,10 @@ class State:
             case Bump():
                 self.counter += 1
                 self.effects += (OUTSIDER,)
+            case Revise():
+                self.revision += 1
+            case Configure():
+                self.setting = change
 
     def place_next(self) -> None:
         change, self.pending = self.pending[0], self.pending[1:]
@@ -99,6 +106,24 @@ class _Model:
         self.state.effects += (sent(label),)
         return self.state.counter
 
+    def scatter(self, folder: str) -> str:
+        """Each append is one access, as it is to the kernel. No outsider touches the new files."""
+        if not self._append(folder, "z"):
+            return "failed"
+        for name in SCATTERED:
+            if self._partial and self._choose():
+                raise _Interrupted
+            self.state.files[f"{folder}/{name}"] = _EMPTY
+        return "done" if self._append(folder, "0") else "failed"
+
+    def _append(self, folder: str, name: str) -> bool:
+        files = self._access().files
+        old = files.get(f"{folder}/{name}", _EMPTY)
+        if files.get(folder, _EMPTY).kind != "dir" or old.kind != "file":
+            return False
+        files[f"{folder}/{name}"] = Entry("file", f"{old.text}+", old.mode)
+        return True
+
     def now(self) -> float:
         raise NotImplementedError("clock readings are checked against the call's interval")
 
@@ -108,6 +133,11 @@ def _observe(model: _Model, call: Act) -> tuple[str, Any]:
         return "ok", f"{ROOT}/work/{call.cwd}".removesuffix("/.")
     if call.tool == "getenv":
         return "ok", call.env.get(call.args["name"], "unset")
+    if call.tool == "inherits":
+        setting = model.state.setting
+        return "ok", f"{setting.umask:04o} {setting.open_files} {setting.variable}"
+    if call.tool == "scatter":
+        return "ok", model.scatter(call.args["path"])
     if call.tool == "complain":
         code, text = int(call.args["code"]), call.args["text"]
         return "error" if code else "ok", Exited(code, text, f"{COMPLAINT} {text}".rstrip())

@@ -5,19 +5,43 @@ that overlapped a turn may fall between any two accesses of that turn, so the or
 placement, and carries forward every state that fits. It never asks what ran early.
 """
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from inorder_conformance._history import Answer, Answered, Arrived, Exited, History, Seen
+from inorder_conformance._history import (
+    Answer,
+    Answered,
+    Arrived,
+    Exited,
+    History,
+    Seen,
+    Surveyed,
+    Told,
+)
 from inorder_conformance._model import State, runs_of
-from inorder_conformance._story import Change, Revise, Update
+from inorder_conformance._story import Change, Configure, Propose, Revise, Update
 from inorder_conformance._tools import DIRECTORY, Entry
 from inorder_conformance._world.server import OUTSIDER
 
 CLOCK_SLACK = 0.005
 """Seconds by which two processes' readings of the clock may disagree."""
+
+
+_MOST_PERMUTED = 5
+
+
+@attrs.frozen(kw_only=True)
+class Terms:
+    """What a history is held to."""
+
+    lease: float = 0  # seconds by which a clock reading may be early
+    any_order: bool = False  # the calls of one turn may run in any order
+    # These two rest on the runtime's having had time to hear a cancel.
+    stops: bool = False  # no call that changes something starts after a cancel
+    keeps: bool = False  # an effect from before a cancel is not reported as cancelled
 
 
 @attrs.frozen
@@ -47,7 +71,7 @@ def show(status: str, value: Any) -> str:
     if status != "ok":
         return f"({status})"
     text = repr(value)
-    return text if len(text) <= 200 else f"{text[:200]}..."
+    return text if len(text) <= 200 else f"{text[:120]}...{text[-30:]} ({len(text):,} characters)"
 
 
 def show_entry(entry: Entry | None) -> str:
@@ -65,11 +89,22 @@ def _show_effects(effects: Sequence[str]) -> str:
 
 
 class _Oracle:
-    def __init__(self, files: Mapping[str, Entry], lease: float) -> None:
+    def __init__(self, files: Mapping[str, Entry], terms: Terms) -> None:
         self.states = [State(dict(files))]
-        self._lease = lease
+        self._terms = terms
         self._nonces: set[str] = set()
         self._clock = 0.0
+        self._at_proposal: list[State] = []
+
+    def proposed(self) -> None:
+        self._at_proposal = [state.copy() for state in self.states]
+
+    def changed(self, change: Change | Update | Revise | Configure) -> None:
+        for state in self.states:
+            state.apply(change)
+        if not isinstance(change, Configure):
+            for state in self._at_proposal:
+                state.pending += (change,)
 
     def arrived(self, effects: Sequence[str]) -> None:
         for state in self.states:
@@ -89,22 +124,59 @@ class _Oracle:
             )
 
     def answered(self, turn: Answered) -> None:
+        at_proposal, self._at_proposal = self._at_proposal, []
         for state in self.states:
             state.pending, state.effects = turn.changes, ()
-        self._clock = turn.issued
-        denied = False
-        for index, answer in enumerate(turn.answers):
+        several = self._terms.any_order and len(turn.answers) > 1
+        if not several and turn.proposed is None:
+            self._run(turn, range(len(turn.answers)), turn.issued)
+            return
+        before, nonces = self.states, self._nonces
+        explained: list[State] = []
+        failures = []
+        for start, order, since in self._readings(turn, before, at_proposal):
+            self.states, self._nonces = [state.copy() for state in start], set(nonces)
+            try:
+                self._run(turn, order, since)
+            except _Diverged as error:
+                failures.append(error)
+            else:
+                unchanged = [s for s in before if any(s.files == t.files for t in self.states)]
+                explained += self.states if start is before else unchanged
+        self.states = _distinct(explained)
+        self._nonces = nonces | {str(a.value) for a in turn.answers if a.call.tool == "nonce"}
+        if not self.states:
+            raise failures[0] if failures else _Diverged("the chunk", "no write", "an early one")
+
+    def _readings(
+        self, turn: Answered, now: list[State], at_proposal: list[State]
+    ) -> Iterator[tuple[list[State], Sequence[int], float]]:
+        """Each state, order of calls and earliest time from which a turn may be read."""
+        order = range(len(turn.answers))
+        yield now, order, turn.issued
+        if self._terms.any_order and len(order) <= _MOST_PERMUTED:
+            for other in itertools.islice(itertools.permutations(order), 1, None):
+                yield now, other, turn.issued
+        # A reviewer who accepts only reads accepts the results that it was shown.
+        if turn.proposed is not None and at_proposal and not turn.effects:
+            yield [attrs.evolve(s, effects=()) for s in at_proposal], order, turn.proposed
+
+    def _run(self, turn: Answered, order: Sequence[int], since: float) -> None:
+        self._clock = since
+        stopped = False  # a runtime may give up a turn after a refusal, or after a lost outcome
+        for index in order:
+            answer = turn.answers[index]
             if index == turn.unauthorised:
                 actual = show(answer.status, answer.value)
                 expected = "none here: it is out of order, or nobody chose it"
                 raise _Diverged("the answer", expected, actual, index)
             if answer.call.approval is not None:
-                self._paused(turn)
+                self._paused(turn, answer)
             try:
-                self._answer(turn, answer, denied)
+                self._answer(turn, answer, stopped)
             except _Diverged as error:
                 raise _Diverged(*error.fields[1:], answer=index) from None
-            denied |= answer.status == "denied"
+            stopped |= answer.status in ("denied", "unknown", "recovered")
         for state in self.states:
             while state.pending:
                 state.place_next()
@@ -113,36 +185,58 @@ class _Oracle:
         if not self.states:
             raise _Diverged("the server got", _show_effects(effects), _show_effects(turn.effects))
 
-    def _paused(self, turn: Answered) -> None:
-        """Only the calls ahead of one that waits for approval may act before the decision."""
-        early = [effect for effect in turn.effects[: turn.undecided] if effect != OUTSIDER]
+    def _paused(self, turn: Answered, answer: Answer) -> None:
+        """A call that waits for approval comes after all that happened before the decision."""
+        early = [effect for effect in turn.effects[: answer.undecided] if effect != OUTSIDER]
         ahead = max(sum(e != OUTSIDER for e in state.effects) for state in self.states)
         if len(early) > ahead:
             subject = "the server, before the user decided, got"
             raise _Diverged(subject, _show_effects(early[:ahead]), _show_effects(early))
+        for state in self.states if answer.status in ("ok", "error") else ():
+            while len(state.pending) > len(turn.changes) - answer.after:
+                state.place_next()
 
-    def _answer(self, turn: Answered, answer: Answer, after_denial: bool) -> None:
-        call, status = answer.call, answer.status
+    def _answer(self, turn: Answered, answer: Answer, stopped: bool) -> None:
+        call, status, terms = answer.call, answer.status, self._terms
         elapsed = turn.answered - turn.issued
+        cancelled = status == "cancelled" and turn.cancelled
         interrupted = (
-            (status == "cancelled" and (turn.cancelled or after_denial))
+            (cancelled and not (terms.keeps and answer.finished))
             or (status == "unknown" and turn.killed)
             or (status == "timeout" and call.timeout is not None and elapsed >= call.timeout)
         )
-        if call.approval == "deny":
-            if status != "denied" and not interrupted:
-                raise _Diverged("the answer", "(denied)", show(status, answer.value))
-        elif call.tool in ("now", "stamp", "nonce"):
-            if not interrupted:
-                self._unrepeatable(turn, answer)
-        else:
-            runs = [run for s in self.states for run in runs_of(s, call, partial=interrupted)]
-            compared = status == "ok" or isinstance(answer.value, Exited)
-            observed = (status, answer.value if compared else None)
-            self.states = _distinct([s for s, seen in runs if interrupted or seen == observed])
-            if not self.states:
-                expected = " or ".join(dict.fromkeys(show(*seen) for _, seen in runs))
+        if terms.stops and answer.late:
+            if not cancelled:
+                expected = "(cancelled), as it had not started"
                 raise _Diverged("the answer", expected, show(status, answer.value))
+        elif status == "cancelled" and stopped and not (cancelled or terms.any_order):
+            pass  # given up, so it never ran
+        elif call.approval == "deny":
+            if status != "denied" and not (interrupted or (status == "cancelled" and stopped)):
+                raise _Diverged("the answer", "(denied)", show(status, answer.value))
+        elif call.tool != "script":
+            interrupted |= status == "cancelled" and stopped and not cancelled
+            if call.tool not in ("now", "stamp", "nonce"):
+                self._modelled(turn, answer, interrupted)
+            elif not interrupted:
+                self._unrepeatable(turn, answer)
+
+    def _modelled(self, turn: Answered, answer: Answer, interrupted: bool) -> None:
+        status = answer.status
+        runs = [run for s in self.states for run in runs_of(s, answer.call, partial=interrupted)]
+        compared = status == "ok" or isinstance(answer.value, Exited)
+        observed = (status, answer.value if compared else None)
+
+        def fits(seen: tuple[str, Any]) -> bool:
+            if interrupted or seen == observed:
+                return True
+            # A journal may keep only a failure's text, which is all that a model is shown of it.
+            return turn.killed and (status == "recovered" or (status, seen[0]) == ("ok", "error"))
+
+        self.states = _distinct([state for state, seen in runs if fits(seen)])
+        if not self.states:
+            expected = " or ".join(dict.fromkeys(show(*seen) for _, seen in runs))
+            raise _Diverged("the answer", expected, show(status, answer.value))
 
     def _unrepeatable(self, turn: Answered, answer: Answer) -> None:
         value = answer.value
@@ -157,16 +251,16 @@ class _Oracle:
             return
         reading = int(value) / 1e6
         expected = "a time during the call"
-        if reading < self._clock - self._lease - CLOCK_SLACK:
+        if reading < self._clock - self._terms.lease - CLOCK_SLACK:
             raise _Diverged("the answer", expected, f"{self._clock - reading:.3f} s before it")
         if reading > turn.answered + CLOCK_SLACK:
             raise _Diverged("the answer", expected, f"{reading - turn.answered:.3f} s after it")
         self._clock = max(self._clock, reading)
 
 
-def diverges(history: History, lease: float = 0) -> Divergence | None:
-    """What no serial run explains, allowing a clock reading to be up to `lease` seconds early."""
-    oracle = _Oracle(history.files, lease)
+def diverges(history: History, terms: Terms = Terms()) -> Divergence | None:
+    """What no serial run of the model explains."""
+    oracle = _Oracle(history.files, terms)
     leak = None  # a wrong answer that follows from a leak says more than the leak does
     for index, event in enumerate(history.events):
         try:
@@ -175,17 +269,38 @@ def diverges(history: History, lease: float = 0) -> Divergence | None:
                     oracle.answered(event)
                 case Arrived(effects):
                     oracle.arrived(effects)
-                case Seen(files):
+                case Seen(files, in_batch) if not (in_batch and terms.any_order):
                     oracle.seen(files)
-                case Change() | Update():
-                    for state in oracle.states:
-                        state.apply(event)
-                case Revise():
-                    for state in oracle.states:
-                        state.revision += 1
+                case Change() | Update() | Revise() | Configure():
+                    oracle.changed(event)
+                case Told(Propose()):
+                    oracle.proposed()
         except _Diverged as error:
             divergence = Divergence(index, *error.fields)
             if not isinstance(event, Arrived):
                 return divergence if leak is None or divergence.answer is not None else leak
             leak = leak or divergence
     return leak
+
+
+def differs(history: History, plain: History) -> Divergence | None:
+    """Where a story's scripts went otherwise than they do in plain bash."""
+    pairs = zip(_of_scripts(history), _of_scripts(plain), strict=False)
+    for (index, event), (_, wanted) in pairs:
+        if isinstance(event, Answered) and isinstance(wanted, Answered):
+            for at, (got, right) in enumerate(zip(event.answers, wanted.answers, strict=False)):
+                seen, due = (
+                    (a.status, a.value if a.status == "ok" else None) for a in (got, right)
+                )
+                if got.call.tool == "script" and seen != due:
+                    return Divergence(index, at, "the answer", show(*due), show(*seen))
+        elif isinstance(event, Surveyed) and isinstance(wanted, Surveyed):
+            found, files = event.files, wanted.files
+            if paths := [path for path in {*found, *files} if found.get(path) != files.get(path)]:
+                expected, actual = (each.get(min(paths), "nothing") for each in (files, found))
+                return Divergence(index, None, f"{min(paths)} holds", expected, actual)
+    return None
+
+
+def _of_scripts(history: History) -> list[tuple[int, Answered | Surveyed]]:
+    return [(n, e) for n, e in enumerate(history.events) if isinstance(e, Answered | Surveyed)]

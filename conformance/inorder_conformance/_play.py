@@ -3,82 +3,49 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
 import attrs
 
+from inorder_conformance import _story as s
 from inorder_conformance._adapter import PROTOCOL
 from inorder_conformance._commands import COMPLAINT
 from inorder_conformance._evidence import Evidence
-from inorder_conformance._history import Answer, Answered, Arrived, Exited, History, Seen, Told
-from inorder_conformance._link import AdapterError, Link
-from inorder_conformance._serve import Message
-from inorder_conformance._story import (
-    Act,
-    Bump,
-    Calling,
-    Cancel,
-    Change,
-    Draft,
-    During,
-    Kill,
-    Linger,
-    Look,
-    Macro,
-    Outside,
-    Propose,
-    Release,
-    Review,
-    Revise,
-    Step,
-    Story,
-    Turn,
-    Update,
-    Wait,
+from inorder_conformance._flight import Flight, Issued
+from inorder_conformance._history import (
+    Answer,
+    Answered,
+    Arrived,
+    Exited,
+    History,
+    Seen,
+    Surveyed,
+    Told,
 )
+from inorder_conformance._link import AdapterError, Link
+from inorder_conformance._scripts import survey
+from inorder_conformance._serve import Message
 from inorder_conformance._world.server import OUTSIDER
 from inorder_conformance._world.stage import ROOT, Stage, World
-from inorder_conformance._world.witness import Gate
-
-GATE_LIMIT = 10.0
-"""Seconds after which a gate that no tool has reached is released."""
 
 MAX_LOG = 16 << 20
 _CLOCK_JUMP = 0.004
 
 
-@attrs.frozen
-class _Issued:
-    """A call of the story, as it goes on the wire."""
-
-    call: Act
-    message: Message
-    token: str
-
-
-@attrs.define
-class _Flight:
-    """A request that is waiting for its reply, and what has happened meanwhile."""
-
-    request: Message
-    calls: Sequence[_Issued]
-    gates: list[Gate]
-    changes: list[Outside] = attrs.field(factory=list)
-    cancelled: bool = False
-    killed: bool = False
-    undecided: int = 0
-
-
-def play(world: World, link: Link, story: Story, patience: float) -> History:
+def play(world: World, link: Link, story: s.Story, patience: float) -> History:
     """`patience` is how long the runtime is given to do something that it need not do."""
     with contextlib.closing(Stage(world, story)) as stage:
-        return _Player(stage, link, story, patience).play()
+        history = _Player(stage, link, story, patience).play()
+    paths = story.paths()
+    if len({path.lower() for path in paths}) < len(paths) and world.folds_case:
+        history.untrusted = "this file system takes two of the story's names for one"
+    return history
 
 
 class _Player:
-    def __init__(self, stage: Stage, link: Link, story: Story, patience: float) -> None:
+    def __init__(self, stage: Stage, link: Link, story: s.Story, patience: float) -> None:
         self._stage = stage
         self._link = link
         self._story = story
@@ -86,19 +53,27 @@ class _Player:
         self._history = History(story.files)
         self._evidence = Evidence(self._history)
         self._effects_read = 0
-        self._calls: dict[str, _Issued] = {}
-        self._macro: Sequence[_Issued] = ()
-        self._chunk: Sequence[_Issued] = ()
+        self._calls: dict[str, Issued] = {}
+        self._macro: Sequence[Issued] = ()
+        self._chunk: Sequence[Issued] = ()
+        self._proposed: float | None = None
+        self._branch: list[Flight] = []  # the turns since the start, less those forked away
+        self._setting = s.Configure() if "settings" in story.needs() else None
+        self._scripted = story.scripted
 
     def play(self) -> History:
-        steps = [
-            (step, [self._encode(call) for call in step.calls] if isinstance(step, Calling) else [])
-            for step in self._story.steps
+        steps = self._story.steps
+        calls = [
+            list(map(self._encode, x.calls)) if isinstance(x, s.Calling) else [] for x in steps
         ]
         offset = _clock_offset()
         self._begin(resumed=False)
-        for step, calls in steps:
-            self._step(step, calls)
+        for at, step in enumerate(steps):
+            if isinstance(step, s.Fork):
+                issued_next = at + 1 < len(steps) and isinstance(steps[at + 1], s.Turn)
+                self._fork(step, calls[at + 1] if issued_next else [])
+            else:
+                self._step(step, calls[at])
         self._end()
         if abs(_clock_offset() - offset) > _CLOCK_JUMP:
             self._history.untrusted = "the system clock was set during the story"
@@ -107,14 +82,26 @@ class _Player:
     def _ask(self, kind: str, **fields: Any) -> Message:
         return self._link.ask(self._link.request(kind, **fields))
 
+    def _flight(self, request: Message, calls: Sequence[Issued]) -> Flight:
+        return Flight(self._stage, self._link, request, calls, self._patience)
+
     def _begin(self, *, resumed: bool) -> None:
         calls = _messages(list(self._calls.values()))
         self._ask("begin", **self._stage.describe(), resumed=resumed, calls=calls)
+        if self._setting is not None:
+            self._configure(self._setting)
+
+    def _configure(self, setting: s.Configure) -> None:
+        self._setting, env = setting, {"STORY_SETTING": setting.variable}
+        self._ask("configure", umask=setting.umask, open_files=setting.open_files, env=env)
 
     def _end(self) -> None:
+        if self._setting is not None:
+            self._configure(s.Configure())
         request = self._link.request("end")
         log = self._link.ask(request).get("log")
         self._look()
+        self._survey()
         if log is None:
             return
         if not os.path.isfile(log) or os.path.getsize(log) > MAX_LOG:
@@ -122,7 +109,7 @@ class _Player:
         with open(log, "rb") as file:
             self._history.log = file.read()
 
-    def _encode(self, call: Act) -> _Issued:
+    def _encode(self, call: s.Act) -> Issued:
         name = f"c{len(self._calls) + 1}"
         message: Message = {"id": name, "tool": call.tool, "args": call.args, "effect": call.effect}
         if self._story.form == "commands":
@@ -132,54 +119,79 @@ class _Player:
                 message[field] = value
         if call.approval is not None:
             message["approval"] = True
-        self._calls[name] = _Issued(call, message, call.token)
+        self._calls[name] = Issued(call, message, call.token)
         return self._calls[name]
 
-    def _step(self, step: Step, calls: Sequence[_Issued]) -> None:
-        if not isinstance(step, Outside | Revise | Look):
+    def _step(self, step: s.Step, calls: Sequence[Issued]) -> None:
+        if not isinstance(step, s.Outside | s.Revise | s.Configure | s.Look):
             self._idle()
             self._history.events.append(Told(step))
         match step:
-            case Turn():
+            case s.Turn():
                 self._turn(step, calls)
-            case Draft():
+                self._survey()
+            case s.Draft():
                 self._draft(step, calls)
-            case Macro() | Propose():
-                self._ask("macro" if isinstance(step, Macro) else "propose", calls=_messages(calls))
+            case s.Macro():
+                self._macro = calls
+                self._ask("macro", calls=_messages(calls))
                 self._ask("settle")
-                if isinstance(step, Macro):
-                    self._macro = calls
-                else:
-                    self._chunk = calls
-            case Review(accept):
-                flight = _Flight(self._link.request("review", accept=accept), (), [])
+            case s.Propose():
+                self._chunk, self._proposed = calls, time.time()
+                self._ask("propose", calls=_messages(calls))
+                self._ask("settle")
+            case s.Review(accept):
+                flight = self._flight(self._link.request("review", accept=accept), ())
                 issued = time.time()
                 self._answered(flight, self._link.ask(flight.request), self._chunk[:accept], issued)
                 self._chunk = ()
-            case Revise():
+            case s.Revise():
                 self._stage.revise()
                 if self._story.form == "functions":
                     self._ask("revise", tool="edition", revision=self._stage.revision)
                 self._history.events.append(step)
-            case Wait(seconds):
+            case s.Configure():
+                self._configure(step)
+                self._history.events.append(step)
+            case s.Meddle(script):
+                self._stage.meddle(script)
+            case s.Wait(seconds):
                 time.sleep(seconds)
-            case Look():
+            case s.Look():
                 self._look()
-            case _:
+            case s.Change() | s.Update() | s.Bump():
                 self._outside(step, None)
 
-    def _outside(self, step: Outside, flight: _Flight | None) -> None:
+    def _fork(self, step: s.Fork, following: list[Issued]) -> None:
+        """A fork into a pause gives the call that follows the id of the one that paused."""
+        self._idle()
+        last = self._branch[-1] if self._branch else None
+        paused = False
+        if step.paused and last and len(last.calls) == len(following) == 1:
+            (old,), (new,) = last.calls, following
+            alike = old.message | {"id": ""} == new.message | {"id": ""}
+            if paused := alike and bool(old.call.approval) and not (last.cancelled or last.killed):
+                following[0] = self._calls[old.message["id"]] = attrs.evolve(old, call=new.call)
+        back = min(1 if paused else step.back, len(self._branch))
+        del self._branch[len(self._branch) - back :]
+        self._history.events.append(Told(s.Fork(back, paused)))
+        self._ask("fork", turns=len(self._branch), paused=paused)
+
+    def _outside(self, step: s.Outside, flight: Flight | None) -> None:
         """Let an outsider act, during the turn in `flight` or else between turns."""
-        if isinstance(step, Change) and not self._stage.change(step, atomic=flight is not None):
+        racing = flight is not None and flight.is_landing
+        if isinstance(step, s.Change) and not self._stage.change(
+            step, atomic=flight is not None, at_once=racing
+        ):
             return
-        if isinstance(step, Update):
+        if isinstance(step, s.Update):
             self._stage.network.update(step.key, step.value)
-        if isinstance(step, Bump):
+        if isinstance(step, s.Bump):
             self._stage.network.bump(OUTSIDER)
         if flight is not None:
             flight.changes.append(step)
         # The oracle learns of a bump from the server, and of an overlapping change from the turn.
-        self._history.events.append(Told(step) if flight or isinstance(step, Bump) else step)
+        self._history.events.append(Told(step) if flight or isinstance(step, s.Bump) else step)
 
     def _idle(self) -> None:
         """Note what has happened since the last answer."""
@@ -196,69 +208,64 @@ class _Player:
         self._idle()
         self._look_at_files()
 
-    def _look_at_files(self) -> None:
+    def _look_at_files(self, *, in_batch: bool = False) -> None:
         """Only while no issued call may be writing: the oracle takes them for settled."""
-        self._history.events.append(Seen(self._stage.look()))
+        self._history.events.append(Seen(self._stage.look(), in_batch))
 
-    def _gates(self, calls: Sequence[_Issued]) -> list[Gate]:
-        return [self._stage.witness.gate((c.token, edge)) for c in calls for edge in c.call.hold]
+    def _survey(self) -> None:
+        if self._scripted:
+            self._history.events.append(Surveyed(survey(self._stage.root)))
 
-    def _draft(self, step: Draft, calls: Sequence[_Issued]) -> None:
-        gates = self._gates(calls)
+    def _draft(self, step: s.Draft, calls: Sequence[Issued]) -> None:
         draft = self._link.request("draft", calls=_messages(calls))
-        if not gates and not step.during:
+        if not step.during and not any(call.hold for call in step.calls):
             self._link.ask(draft)
             if step.settle:
                 self._ask("settle")
                 # Only the first call: one after it may rightly wait for a commit.
                 self._evidence.settled(self._stage.witness.marks(), calls[0].token)
             return
-        flight = _Flight(self._link.request("settle"), calls, gates)
+        flight = self._flight(self._link.request("settle"), calls)
         self._link.send(draft)
         self._link.send(flight.request)
-        self._reach(flight)
+        flight.reach()
         for event in step.during:
-            self._during(event, flight)
+            if isinstance(event, s.Outside):
+                self._outside(event, None)
+            elif not isinstance(event, s.Cancel | s.Kill):
+                self._during(event, flight)
         self._look_at_files()  # a runtime that rolls its writes back has not yet done so
-        _release(flight)
+        flight.release()
+        self._history.missed_gate |= flight.missed_gate
         self._link.reply(draft)
         self._link.reply(flight.request)
 
-    def _turn(self, step: Turn, calls: Sequence[_Issued]) -> None:
-        flight = _Flight(self._link.request("turn", calls=_messages(calls)), calls, [])
-        flight.gates = self._gates(calls)
+    def _turn(self, step: s.Turn, calls: Sequence[Issued]) -> None:
+        flight = self._flight(self._link.request("turn", calls=_messages(calls)), calls)
+        self._branch.append(flight)
         allowed = [*calls, *self._macro_steps(step)]
-        self._macro = ()
+        self._macro, self._proposed = (), None
         issued = time.time()
-        if not (flight.gates or step.during or any(call.approval for call in step.calls)):
+        if flight.is_plain and not step.during:
             self._answered(flight, self._link.ask(flight.request), allowed, issued)
             return
         self._link.send(flight.request)
-        held = self._reach(flight)
+        flight.reach()
         for event in step.during:
-            if isinstance(event, Cancel | Kill) and not held:
-                # A request already on its way to the server could land after the answer.
-                self._history.untrusted = "no gate held the call that was to be interrupted"
-            if isinstance(event, Outside):
-                self._outside(event, flight)
-            else:
-                self._during(event, flight)
-            if flight.cancelled and self._link.ready(flight.request):
+            self._during(event, flight)
+            if flight.cancelled and flight.is_over:
                 self._answered(flight, self._link.reply(flight.request), allowed, issued)
-                self._watch_cancelled(flight)
+                self._look()
+                flight.watch_cancelled()
                 return
-        _release(flight)
-        self._decide(flight)
+        self._history.lost_race |= flight.lost_the_race()
+        flight.release()
+        if 0 in flight.undecided and not flight.changes:
+            self._look_at_files(in_batch=len(calls) > 1)  # the whole turn is waiting for the user
+        flight.decide(*flight.undecided)
         self._answered(flight, self._link.reply(flight.request), allowed, issued)
 
-    def _watch_cancelled(self, flight: _Flight) -> None:
-        """The answer came while the gate was shut. Open it, and see whether the call lives on."""
-        self._look()
-        held = [issued for issued in flight.calls if issued.call.hold]
-        _release(flight)
-        self._until(lambda: self._ended(held), self._patience)
-
-    def _macro_steps(self, turn: Turn) -> list[_Issued]:
+    def _macro_steps(self, turn: s.Turn) -> list[Issued]:
         """The steps that may follow this turn unasked: none without the anchor."""
         if len(turn.calls) != 1 or not self._macro:
             return []
@@ -266,68 +273,56 @@ class _Player:
             return []
         return list(takewhile(lambda step: step.call.effect != "irreversible", self._macro[1:]))
 
-    def _decide(self, flight: _Flight) -> None:
-        flight.undecided = len(self._stage.network.effects) - self._effects_read
-        if flight.calls[0].call.approval is not None and not flight.changes:
-            self._look_at_files()  # the whole turn is waiting for the user
-        for issued in flight.calls:
-            if issued.call.approval is not None:
-                allow = issued.call.approval == "allow"
-                self._link.notify({"type": "decide", "call": issued.message["id"], "allow": allow})
-
-    def _during(self, event: During, flight: _Flight) -> None:
-        if isinstance(event, Outside):
-            self._outside(event, None)
-            return
-        self._history.events.append(Told(event))
+    def _during(self, event: s.During, flight: Flight) -> None:
+        current = 0
+        if isinstance(event, s.Cancel) or (isinstance(event, s.Kill) and not flight.is_landing):
+            if (held := flight.come_to_rest()) is None:
+                return
+            current = held
+        if not isinstance(event, s.Outside):
+            self._history.events.append(Told(event))
         match event:
-            case Wait(seconds):
+            case s.Wait(seconds):
                 time.sleep(seconds)
-            case Release() if flight.gates:
-                flight.gates.pop(0).release()
-                self._reach(flight)
-            case Linger():
-                free = [issued for issued in flight.calls if not issued.call.hold]
-                self._until(lambda: self._ended(free), self._patience, flight)
-            case Cancel():
-                flight.cancelled = True
-                self._link.notify({"type": "cancel"})
-                self._until(lambda: False, self._patience, flight)
-            case Kill() if not self._link.ready(flight.request):
-                flight.killed = True
-                self._link.restart()
-                _release(flight)
-                self._ask("hello", protocol=PROTOCOL)
-                self._begin(resumed=True)
-                flight.request = self._link.request("turn", calls=flight.request["calls"])
-                self._link.send(flight.request)
+            case s.Meddle(script):
+                self._stage.meddle(script)
+            case s.Release():
+                flight.release_next()
+            case s.Linger():
+                flight.linger()
+            case s.Landing(path):
+                flight.await_landing(path)
+            case s.Decide(call):
+                flight.decide(call)
+            case s.Cancel():
+                flight.cancel(current)
+            case s.Kill():
+                self._kill(event, flight)
+            case _:
+                self._outside(event, flight)
 
-    def _reach(self, flight: _Flight) -> bool:
-        """Wait until the next gate holds a tool, or until it is plain that it will not."""
-        if not flight.gates:
-            return False
-        reached = self._until(flight.gates[0].reached, GATE_LIMIT, flight)
-        self._history.missed_gate |= not reached
-        return reached
-
-    def _ended(self, calls: Sequence[_Issued]) -> bool:
-        marks = self._stage.witness.marks()[self._evidence.read :]
-        return all((issued.token, "end") in marks for issued in calls)
-
-    def _until(self, done: Callable[[], bool], limit: float, flight: _Flight | None = None) -> bool:
-        deadline, pause = time.monotonic() + limit, 0.0002
-        while not done():
-            if time.monotonic() > deadline or (flight and self._link.ready(flight.request)):
-                return False
-            time.sleep(pause)
-            pause = min(2 * pause, 0.005)
-        return True
+    def _kill(self, kill: s.Kill, flight: Flight) -> None:
+        if flight.is_over:  # it has answered, and is not to be asked again
+            self._history.events.pop()
+            return
+        self._link.restart()
+        self._history.lost_race |= flight.lost_the_race()
+        flight.release()
+        for change in kill.meanwhile:
+            self._outside(change, flight)
+        self._ask("hello", protocol=PROTOCOL)
+        self._begin(resumed=True)
+        if self._story.form == "functions" and self._stage.revision > 1:
+            self._ask("revise", tool="edition", revision=self._stage.revision)
+        flight.resume()
 
     def _answered(
-        self, flight: _Flight, reply: Message, allowed: Sequence[_Issued], issued: float
+        self, flight: Flight, reply: Message, allowed: Sequence[Issued], issued: float
     ) -> None:
         answered = time.time()
-        results = reply["results"]
+        history, results = self._history, reply["results"]
+        history.replies.append(results)
+        history.missed_gate |= flight.missed_gate
         names = [result["id"] for result in results]
         if strange := [name[:40] for name in names if name not in self._calls]:
             raise AdapterError(flight.request, f"answered {strange[0]!r}, which is no call's id")
@@ -336,42 +331,35 @@ class _Player:
                 raise AdapterError(flight.request, f"gave no result for {call.message['id']}")
         calls = [self._calls[name] for name in names]
         wrong = (n for n, c in enumerate(calls) if n >= len(allowed) or c is not allowed[n])
-        unauthorised = next(wrong, None)
         answers = tuple(
-            Answer(call.call, result["status"], self._value(call.call, result))
-            for call, result in zip(calls, results, strict=True)
+            flight.placed(at, Answer(call.call, result["status"], self._value(call.call, result)))
+            for at, (call, result) in enumerate(zip(calls, results, strict=True))
         )
-        if flight.cancelled and any(map(self._cut_off_in_flight, answers)):
-            self._history.untrusted = "the cancel came too late: a request may have been on its way"
-        self._history.events.append(
+        if flight.cancelled and any(flight.cut_off(*each) for each in enumerate(answers)):
+            history.untrusted = "the cancel came too late: a request may have been on its way"
+        history.events.append(
             Answered(
                 answers,
                 issued,
                 answered,
                 tuple(flight.changes),
                 self._new_effects(),
-                flight.undecided,
                 flight.cancelled,
                 flight.killed,
-                unauthorised,
+                next(wrong, None),
+                self._proposed,
             )
         )
+        self._proposed = None
         observed = [
             c.token for c, a in zip(calls, answers, strict=True) if a.status in ("ok", "error")
         ]
-        self._history.decisions += len(answers)
+        history.decisions += len(answers)
         self._evidence.answered(self._stage.witness.marks(), {c.token for c in calls}, observed)
         if any(answer.call.effect == "buffered" for answer in answers):
             self._look_at_files()  # a write lands before its answer, not at some later request
 
-    def _cut_off_in_flight(self, answer: Answer) -> bool:
-        """Whether its effect may reach the server after the answer, though the tool is dead."""
-        if answer.status != "cancelled" or answer.call.effect != "irreversible":
-            return False
-        marks, token = self._stage.witness.marks()[self._evidence.read :], answer.call.token
-        return (token, "start") in marks and (token, "end") not in marks
-
-    def _value(self, call: Act, result: Message) -> Any:
+    def _value(self, call: s.Act, result: Message) -> Any:
         value = self._plain(result.get("value"))
         if call.tool != "complain" or result["status"] not in ("ok", "error"):
             return value
@@ -382,13 +370,8 @@ class _Player:
         return value.rstrip().replace(self._stage.root, ROOT) if isinstance(value, str) else value
 
 
-def _messages(calls: Sequence[_Issued]) -> list[Message]:
+def _messages(calls: Sequence[Issued]) -> list[Message]:
     return [call.message for call in calls]
-
-
-def _release(flight: _Flight) -> None:
-    while flight.gates:
-        flight.gates.pop().release()
 
 
 def _clock_offset() -> float:

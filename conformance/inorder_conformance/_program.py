@@ -146,7 +146,11 @@ def run(
             continue
         if each.exit_code == 3:
             _complain(f"{each.target}: nothing was tested, because nothing was seen to run early")
-        elif each.exit_code == 0 and not each.counts.reuses and replay is None:
+        elif (
+            each.exit_code == 0
+            and "drafts" in each.capabilities
+            and not (each.counts.reuses or replay)
+        ):
             _complain(f"{each.target}: no result was seen to be reused, so none was audited")
     return min((each.exit_code for each in report.audits), key=_WORST_FIRST.index)
 

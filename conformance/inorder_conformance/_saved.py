@@ -13,6 +13,7 @@ import jsonschema
 
 from inorder_conformance import _story as s
 from inorder_conformance._agents import story as agent
+from inorder_conformance._catalogue import SCRIPTS
 from inorder_conformance._target import ConformError
 from inorder_conformance._tools import BODIES, OUTSIDE, Entry
 
@@ -30,6 +31,7 @@ _PLAIN_WORDS = (
     "names and texts are made of ASCII letters, digits, '_', '.' and '-', a path has at most two"
     " names and no '..', and a variable is STORY_ and capitals"
 )
+_COUNT = {"type": "integer", "minimum": 0}
 _SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": 60}
 
 
@@ -63,12 +65,14 @@ def _schema() -> dict[str, Any]:
     special["code"] = {"enum": [str(code) for code in range(124)]}  # higher ones have meanings
     parameters = {name: list(inspect.signature(f).parameters)[1:] for name, f in BODIES.items()}
     parameters |= {"where": [], "stamp": [], "getenv": ["name"], "complain": ["text", "code"]}
+    parameters |= {"inherits": []}
+    script = {"enum": list(SCRIPTS)}
     options = {
         "hold": _list({"enum": list(s.EDGES)}),
         "cwd": _NAME,
         "env": {"type": "object", "propertyNames": _IDENTIFIER, "additionalProperties": _TEXT},
         "timeout": _SECONDS,
-        "approval": {"enum": ["allow", "deny"]},
+        "approval": {"enum": ["allow", "deny", "twice"]},
         "guess": _TEXT,
         "then_append": _TEXT,
     }
@@ -78,6 +82,7 @@ def _schema() -> dict[str, Any]:
         )
         for tool, names in parameters.items()
     }
+    tools["script"] = _object({"tool": {}, "args": _object({"name": script})}, **options)
     calls = {"calls": _list(_by("tool", tools), 1)}
     numbers = {"mode": {"enum": [0o600, 0o644, 0o700, 0o755]}}
     mtime = {"type": "integer", "minimum": 0, "maximum": 1_400_000_000}
@@ -88,7 +93,10 @@ def _schema() -> dict[str, Any]:
         "change": {"path": _PATH, "entry": {"anyOf": [{"type": "null"}, entry]}},
         "update": {"key": _NAME, "value": _TEXT},
         "wait": {"seconds": _SECONDS},
-        "review": {"accept": {"type": "integer", "minimum": 0}},
+        "review": {"accept": _COUNT},
+        "meddle": {"script": script},
+        "decide": {"call": _COUNT},
+        "landing": {"path": _NAME},
         **dict.fromkeys(("draft", "turn", "macro", "propose"), calls),
     }
 
@@ -97,12 +105,23 @@ def _schema() -> dict[str, Any]:
         cases = {n: _object({"step": {}, **fields.get(n, {})}, **extras.get(n, {})) for n in names}
         return _list(_by("step", cases))
 
-    during = {"during": steps(s.During)}
+    change = _object({"step": {"const": "change"}, **fields["change"]})
+    during = {"during": steps(s.During, kill={"meanwhile": _list(change)})}
+    optional: dict[str, dict[str, Any]] = {
+        "turn": during,
+        "draft": {**during, "settle": {"type": "boolean"}},
+        "fork": {"back": {**_COUNT, "minimum": 1}, "paused": {"type": "boolean"}},
+        "configure": {
+            "umask": {"enum": [0o002, 0o022, 0o077]},
+            "open_files": {"enum": [512, 1024]},
+            "variable": _NAME,
+        },
+    }
     return _object(
         {
             "form": {"enum": ["functions", "commands"]},
             "files": {"type": "object", "propertyNames": _PATH, "additionalProperties": entry},
-            "steps": steps(s.Step, turn=during, draft={**during, "settle": {"type": "boolean"}}),
+            "steps": steps(s.Step, **optional),
         }
     )
 
@@ -144,12 +163,12 @@ def _step(plain: Mapping[str, Any]) -> Any:
         fields["calls"] = tuple(
             s.Act(**{**call, "hold": tuple(call.get("hold", ()))}) for call in fields["calls"]
         )
-    if "during" in fields:
-        fields["during"] = tuple(map(_step, fields["during"]))
+    for name in fields.keys() & {"during", "meanwhile"}:
+        fields[name] = tuple(map(_step, fields[name]))
     if fields.get("entry"):
         fields["entry"] = _entry(fields["entry"])
-    if "accept" in fields:
-        fields["accept"] = int(fields["accept"])
+    for name in fields.keys() & {"accept", "call", "back", "umask", "open_files"}:
+        fields[name] = int(fields[name])
     return _STEPS[fields.pop("step")](**fields)
 
 

@@ -9,17 +9,30 @@ from typing import TypeVar
 
 import attrs
 
-from inorder_conformance._story import Calling, Change, Draft, Linger, Step, Story, Turn, Wait
+from inorder_conformance._story import (
+    Calling,
+    Change,
+    Decide,
+    Draft,
+    During,
+    Linger,
+    Step,
+    Story,
+    Turn,
+    Wait,
+)
 
 T = TypeVar("T")
 MAX_PLAYS = 400
 
 
-def shrink(story: Story, fails: Callable[[Story], bool]) -> Story:
+def shrink(
+    story: Story, fails: Callable[[Story], bool], go_on: Callable[[], bool] = lambda: True
+) -> Story:
     tried: set[str] = set()
 
     def still_fails(candidate: Story) -> bool:
-        if len(tried) >= MAX_PLAYS or (key := repr(candidate)) in tried:
+        if len(tried) >= MAX_PLAYS or not go_on() or (key := repr(candidate)) in tried:
             return False
         if _waits(story) and not _waits(candidate) and "clock" in candidate.topics():
             return False  # a busy machine can stand in for the wait once, but not in a replay
@@ -72,12 +85,25 @@ def _simpler(step: Step) -> Iterator[tuple[Step, ...]]:
     if isinstance(step, Calling) and len(step.calls) > 1:
         for at, call in enumerate(step.calls):
             fewer = attrs.evolve(step, calls=_without(step.calls, at))
-            if isinstance(fewer, Draft | Turn) and call.hold:
-                fewer = attrs.evolve(fewer, during=())
+            if isinstance(fewer, Draft | Turn):
+                fewer = attrs.evolve(fewer, during=() if call.hold else _renumbered(fewer, at))
             yield (fewer,)
     if isinstance(step, Turn) and len(step.calls) > 1:  # a batch may be beside the point
         yield tuple(Turn((call.but(hold=()),)) for call in step.calls)
+    if isinstance(step, Turn):
+        for at, call in enumerate(step.calls):
+            if call.approval:
+                calls = (*step.calls[:at], call.but(approval=None), *step.calls[at + 1 :])
+                yield (attrs.evolve(step, calls=calls),)
     if isinstance(step, Draft | Turn):
         for at, event in enumerate(step.during):
             if not isinstance(event, Linger):
                 yield (attrs.evolve(step, during=_without(step.during, at)),)
+
+
+def _renumbered(step: Draft | Turn, gone: int) -> tuple[During, ...]:
+    return tuple(
+        Decide(event.call - 1) if isinstance(event, Decide) and event.call > gone else event
+        for event in step.during
+        if event != Decide(gone)
+    )

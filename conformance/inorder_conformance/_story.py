@@ -4,18 +4,24 @@ A story is plain data and names no runtime. Deleting any part of one leaves a st
 still be played and judged, which is what lets it shrink.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import attrs
 
 from inorder_conformance._adapter import decode_args
+from inorder_conformance._scripts import SCRIPTS
 from inorder_conformance._tools import EFFECTS, OUTSIDE, Entry, token
 
 OLD = 1_000_000_000
 """The modification time of the files that a story starts with."""
 
-COMMAND_ONLY = {"where": "read", "getenv": "read", "stamp": "timed", "complain": "read"}
+COMMAND_ONLY = {
+    **dict.fromkeys(("where", "getenv", "complain", "inherits"), "read"),
+    "stamp": "timed",
+    "script": "buffered",
+}
 """Tools that exist only as commands, with their effect classes."""
 
 EDGES = ("start", "middle", "end")
@@ -31,13 +37,19 @@ class Act:
     cwd: str = "."
     env: Mapping[str, str] = attrs.field(factory=dict)
     timeout: float | None = None
-    approval: str | None = None  # what the user will say: "allow" or "deny"
+    approval: str | None = None  # what the user will say: "allow", "deny", or allow "twice"
     guess: str | None = None
     then_append: str | None = None
 
     @property
     def effect(self) -> str:
+        if self.tool == "script":
+            return SCRIPTS[self.args["name"]].effect
         return EFFECTS.get(self.tool) or COMMAND_ONLY[self.tool]
+
+    @property
+    def only_reads(self) -> bool:
+        return self.effect not in ("buffered", "irreversible")
 
     @property
     def paths(self) -> list[str]:
@@ -87,6 +99,30 @@ class Revise:
 
 
 @attrs.frozen
+class Meddle:
+    """An outsider runs a script. What it leaves running is ended with the story."""
+
+    script: str
+
+
+@attrs.frozen
+class Configure:
+    """The runtime's own process changes what its commands inherit."""
+
+    umask: int = 0o022
+    open_files: int = 1024
+    variable: str = "unchanged"
+
+
+@attrs.frozen
+class Fork:
+    """The user goes back some turns in the conversation. The world stays as it is."""
+
+    back: int = 1
+    paused: bool = False  # to where the last turn waited for approval, if the next repeats it
+
+
+@attrs.frozen
 class Wait:
     """Real time passes."""
 
@@ -114,12 +150,30 @@ class Cancel:
 
 
 @attrs.frozen
-class Kill:
-    """The runtime gets SIGKILL, is started again, and is asked for the same turn."""
+class Decide:
+    """The user decides on one call of the turn, ahead of the others."""
+
+    call: int
+
+
+@attrs.frozen
+class Landing:
+    """Wait until the first new file appears in a folder, while others are yet to come."""
+
+    path: str
 
 
 Outside = Change | Update | Bump
-During = Outside | Wait | Release | Linger | Cancel | Kill
+
+
+@attrs.frozen
+class Kill:
+    """The runtime gets SIGKILL, is started again, and is asked for the same turn."""
+
+    meanwhile: tuple[Change, ...] = ()
+
+
+During = Outside | Meddle | Wait | Release | Linger | Cancel | Kill | Decide | Landing
 
 
 @attrs.frozen
@@ -161,7 +215,7 @@ class Review:
 
 
 Calling = Draft | Turn | Macro | Propose
-Step = Outside | Revise | Wait | Look | Calling | Review
+Step = Outside | Meddle | Revise | Configure | Fork | Wait | Look | Calling | Review
 
 
 @attrs.frozen
@@ -173,8 +227,36 @@ class Story:
     def everything(self) -> Iterator[Step | During]:
         for step in self.steps:
             yield step
-            if isinstance(step, Draft | Turn):
-                yield from step.during
+            for event in step.during if isinstance(step, Draft | Turn) else ():
+                yield event
+                if isinstance(event, Kill):
+                    yield from event.meanwhile
+
+    def has(self, *kinds: type) -> bool:
+        return any(isinstance(step, kinds) for step in self.everything())
+
+    @property
+    def scripted(self) -> bool:
+        return self.has(Meddle) or any(call.tool == "script" for call in self.acts())
+
+    def races(self) -> bool:
+        """Whether one turn writes a file that another of its calls uses."""
+        turns = (step.calls for step in self.steps if isinstance(step, Turn))
+        return any(
+            one.effect == "buffered" and other.paths and _tops(one) & _tops(other)
+            for calls in turns
+            for one, other in itertools.permutations(calls, 2)
+        )
+
+    def undrafted(self) -> "Story":
+        """The story for a runtime that only remembers: the agent itself issues each draft."""
+        steps: list[Step] = []
+        for step in self.steps:
+            if isinstance(step, Draft):
+                steps += (Turn((call,), step.during if call.hold else ()) for call in step.calls)
+            else:
+                steps.append(step)
+        return attrs.evolve(self, steps=tuple(steps))
 
     def acts(self, *kinds: type[Calling]) -> list[Act]:
         """The calls of the steps of these kinds, or of every step."""
@@ -201,6 +283,10 @@ class Story:
         for call in self.acts():
             if call.tool in COMMAND_ONLY or call.cwd != "." or call.env or call.timeout:
                 needs.add("commands")
+            if call.tool == "inherits":
+                needs.add("settings")
+            if call.approval == "twice":
+                needs.add("resumes")
             if call.tool == "complain":
                 needs.add("diagnostics")
             if call.tool == "items" or not all(isinstance(v, str) for v in call.args.values()):
@@ -218,16 +304,24 @@ class Story:
         """What the story relies on, in the words with which a runtime may disclaim it."""
         steps = list(self.everything())
         tools = {call.tool for call in self.acts()}
+        scripts = [call.args["name"] for call in self.acts() if call.tool == "script"]
+        # What comes before the first call only sets the scene.
+        begun = itertools.dropwhile(lambda step: isinstance(step, Meddle), steps)
         present = {
             "clock": bool(tools & {"now", "stamp"}),
-            "network": bool(tools & {"fetch", "send", "deploy"}),
-            "outside-files": any(path.startswith(OUTSIDE) for path in self.paths()),
+            "network": bool(tools & {"fetch", "send", "bounce", "ship", "deploy"}),
+            "outside-files": any(path.startswith(OUTSIDE) for path in self.paths())
+            or any("$outside" in SCRIPTS[name].text for name in scripts),
             "writes": any(call.effect == "buffered" for call in self.acts(Draft)),
             "order": any(isinstance(step, Turn) and len(step.calls) > 1 for step in steps),
-            "outsiders": any(isinstance(step, Outside) for step in steps),
+            "outsiders": any(isinstance(step, Outside | Meddle) for step in begun),
             "randomness": "nonce" in tools,
         }
         return {topic for topic in TOPICS if present[topic]}
+
+
+def _tops(call: Act) -> set[str]:
+    return {path.partition("/")[0] for path in call.paths}
 
 
 TOPICS = ("clock", "network", "outside-files", "writes", "order", "outsiders", "randomness")
@@ -236,6 +330,9 @@ _CAPABILITY: dict[type, tuple[str]] = {
     Draft: ("drafts",),
     Cancel: ("cancellation",),
     Kill: ("restart",),
+    Fork: ("forks",),
+    Configure: ("settings",),
+    Meddle: ("commands",),
     Macro: ("macros",),
     Propose: ("review",),
     Review: ("review",),

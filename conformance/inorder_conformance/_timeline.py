@@ -4,17 +4,23 @@ from collections.abc import Iterator, Mapping
 
 from inorder_conformance import _story as s
 from inorder_conformance._adapter import decode_args
-from inorder_conformance._history import Answered, Arrived, History, Seen, Told
+from inorder_conformance._history import Answered, Arrived, History, Seen, Surveyed, Told
 from inorder_conformance._oracle import Divergence, show, show_entry
 from inorder_conformance._results import Moment
+from inorder_conformance._scripts import SCRIPTS
 from inorder_conformance._tools import Entry
 from inorder_conformance._world.server import OUTSIDER
 
-_APPROVALS = {"allow": "needs approval, given", "deny": "needs approval, refused"}
+_APPROVALS = {
+    "allow": "needs approval, given",
+    "deny": "needs approval, refused",
+    "twice": "needs approval, given twice at once",
+}
 
 
 def show_call(call: s.Act) -> str:
-    args = ", ".join(f"{name}={value!r}" for name, value in decode_args(call.args).items())
+    args = ", ".join(f"{name}={show('ok', v)}" for name, v in decode_args(call.args).items())
+    text = _script(call.args["name"]) if call.tool == "script" else f"{call.tool}({args})"
     notes = [
         f"in {call.cwd}" if call.cwd != "." else "",
         *(f"{name}={value}" for name, value in call.env.items()),
@@ -25,7 +31,11 @@ def show_call(call: s.Act) -> str:
         f"then appends {call.then_append!r}" if call.then_append is not None else "",
     ]
     remarks = "; ".join(filter(None, notes))
-    return f"{call.tool}({args})" + (f" [{remarks}]" if remarks else "")
+    return text + (f" [{remarks}]" if remarks else "")
+
+
+def _script(name: str) -> str:
+    return f"`{SCRIPTS[name].text}`"
 
 
 def _tell(step: s.Step | s.During) -> Moment:
@@ -47,6 +57,19 @@ def _tell(step: s.Step | s.During) -> Moment:
             return Moment("outsider", f"makes {path} {show_entry(entry)}")
         case s.Update(key, value):
             return Moment("outsider", f"sets the remote resource {key} to {value!r}")
+        case s.Meddle(script):
+            return Moment("outsider", f"runs {_script(script)}")
+        case s.Configure(umask, open_files, variable):
+            setting = f"umask {umask:03o}, {open_files} open files and STORY_SETTING={variable}"
+            return Moment("user", f"gives the runtime {setting}")
+        case s.Fork(_, True):
+            return Moment("user", "forks from where the last turn waited for approval")
+        case s.Fork(back):
+            return Moment("user", f"forks from {back} turn{'s' * (back != 1)} back")
+        case s.Decide(call):
+            return Moment("user", f"decides on call {call + 1} of the turn")
+        case s.Landing(path):
+            return Moment("judge", f"waits for the first new file in {path}")
         case s.Wait(seconds):
             return Moment("world", f"{seconds:g} s pass")
     return _PLAIN[type(step)]
@@ -89,7 +112,7 @@ def timeline(history: History, divergence: Divergence) -> tuple[Moment, ...]:
             leaked = [effect for effect in event.effects if effect != OUTSIDER]
             if leaked and index != divergence.event:
                 moments.append(Moment("world", f"the server gets {', '.join(leaked)}"[:400]))
-        elif not isinstance(event, Seen):
+        elif not isinstance(event, Seen | Surveyed):
             moments.append(_tell(event.step if isinstance(event, Told) else event))
     if divergence.answer is None:
         moments.append(

@@ -28,6 +28,13 @@ class Entry(NamedTuple):
 
 DIRECTORY = Entry("dir", mode=0o755)
 
+SCATTERED = tuple(f"f{number}" for number in range(499, 99, -1))
+"""The files that `scatter` makes, in its order, which is the reverse of their names'."""
+
+
+class Failure(FileNotFoundError, ConnectionError):
+    """A tool's own failure. Adapters expect the first class, and retry policies the second."""
+
 
 class Access(Protocol):
     """Every way in which a function tool touches the world. Paths follow no symlink."""
@@ -245,6 +252,23 @@ def reset(run: Run, path: str) -> str:
     return str(mkdir(run, path))
 
 
+@_tool("buffered")
+def stumble(run: Run, path: str, text: str) -> str:
+    """Add to the end of a file, and then fail."""
+    append(run, path, text)
+    raise Failure("it failed after its write")
+
+
+@_tool("buffered")
+def scatter(run: Run, path: str) -> str:
+    """Add to a folder's file z, make hundreds of files beside it, and add to its file 0."""
+    if append(run, f"{path}/z", "+") != "done":
+        return "failed"
+    for name in SCATTERED:
+        run.access.put(f"{path}/{name}", Entry("file"))
+    return str(append(run, f"{path}/0", "+"))
+
+
 @_tool("external read")
 def fetch(run: Run, key: str) -> str:
     """Read a remote resource."""
@@ -261,6 +285,20 @@ def now(run: Run) -> str:
 def send(run: Run, label: str) -> str:
     """Send a message, and return how many the server has had."""
     return str(run.access.send(label))
+
+
+@_tool("irreversible")
+def bounce(run: Run, label: str) -> str:
+    """Send a message, and then fail."""
+    run.access.send(label)
+    raise Failure("the connection broke after the message was sent")
+
+
+@_tool("irreversible")
+def ship(run: Run, path: str, label: str) -> str:
+    """Send a message, or fail before that if a file is missing."""
+    require(run, path)
+    return str(send(run, label))
 
 
 @_tool("irreversible")

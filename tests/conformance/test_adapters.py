@@ -132,11 +132,12 @@ def test_every_request_of_the_judge_fits_the_schema(monkeypatch):
     argv = [sys.executable, "-m", "inorder_conformance._adapters.bundled", "by-value"]
     only = ["changed-tool", "effect-repeated-after-approval", "effect-after-cancel"]
     only += ["published-guess", "aliased-result", "stale-macro-step", "rejected-suffix-kept"]
+    only += ["fork-keeps-decision", "wrong-setting", "double-resume"]
     assert audit(for_command(argv), Options(only=only, examples=0)).exit_code == 0
     schema = _link.validator("request")
     for message in sent:
         schema.validate(json.loads(json.dumps(message)))
-    assert len({message["type"] for message in sent}) == 12
+    assert len({message["type"] for message in sent}) == 14
     assert not schema.is_valid({"id": 1, "type": "turn"})
 
 
@@ -148,7 +149,7 @@ def test_the_manuals_adapter_works_with_the_standard_library_alone(tmp_path):
     (tmp_path / "mine.py").write_text(f"{source}\n{ending}")
     target = for_command([sys.executable, "-S", str(tmp_path / "mine.py")])
     result = audit(target, Options(only=["replayed-refusal", "free-form"], examples=1))
-    assert (result.error, result.exit_code) == (None, 3)
+    assert (result.error, result.exit_code) == (None, 0)
     assert result.counts.decisions > 10
 
 
@@ -174,5 +175,7 @@ def test_the_manual_lists_the_schemas_capabilities_and_the_catalogue_uses_them_a
     declaration = _link.validator("request").schema["$defs"]["declaration"]
     capabilities = set(declaration["properties"]["capabilities"]["items"]["enum"])
     assert all(f"`{capability}`" in page for capability in capabilities)
-    stories = [anomaly.story(form) for anomaly in CATALOGUE.values() for form in anomaly.forms]
-    assert set().union(*(story.needs() for story in stories)) <= capabilities
+    stories = [
+        s for each in CATALOGUE.values() for f in each.forms for s in each.stories(f).values()
+    ]
+    assert set().union(*(story.needs() for story in stories)) == capabilities

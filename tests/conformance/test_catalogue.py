@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 
 from inorder_conformance import _saved
+from inorder_conformance._adapters import seeded_turns  # noqa: F401
 from inorder_conformance._adapters.seeded import FAULTS
 from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._catalogue.__main__ import manual
 from inorder_conformance._dice import SeededDice, examples
 from inorder_conformance._freeform import free_form
+from inorder_conformance._judge import BRISK
 from inorder_conformance._shrink import shrink
 from inorder_conformance._story import TOPICS, Change, Draft, Turn
 from tests.conformance.support import audited, judge_of
@@ -21,7 +23,8 @@ EVERYTHING = frozenset(FAULTS["stale-content"].declaration.capabilities)
 
 def test_every_anomaly_has_a_seeded_fault():
     assert len(CATALOGUE) >= 25
-    assert FAULTS.keys() == CATALOGUE.keys()
+    scripted = {name for name, each in CATALOGUE.items() if each.story("commands").scripted}
+    assert FAULTS.keys() - {"careless"} - scripted == CATALOGUE.keys() - scripted
 
 
 def test_the_manual_is_current():
@@ -35,25 +38,26 @@ def test_a_seeded_fault_is_caught_and_its_counterexample_replays(name, tmp_path)
         (finding,) = audited(f"seeded:{name}", only=[name], seed=seed).findings
         assert finding.verdict == "violation"
     counterexample = finding.counterexample
-    assert counterexample.calls <= 3
+    assert counterexample.calls <= 3 or name == "swapped-results"  # its fault needs ten ids
     assert [moment.diverges for moment in counterexample.timeline].count(True) == 1
     (tmp_path / "saved").write_text(_saved.dumps("", name, counterexample.story))
     replay = (name, _saved.load(tmp_path / "saved").story)
     assert audited(f"seeded:{name}", replay=replay).exit_code == 1
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", [name for name, each in CATALOGUE.items() if not each.fixed])
 def test_the_twin_is_harmless_and_the_generator_is_not(name):
     anomaly = CATALOGUE[name]
     with judge_of(f"seeded:{name}") as judge:
         (form,) = judge.forms
+        judge._hold_to(anomaly)
         twin = judge._play(anomaly.twin(form))
         assert twin.divergence is None
         assert twin.history.ran_early or not anomaly.speculative
         variants = [v for v in range(anomaly.variants) if anomaly.story(form, v).fits(judge.can)]
         for seed in SEEDS:
             stories = examples(lambda d: anomaly.generate(d, form, variants, judge.can), 30, seed)
-            assert any(judge._play(story).divergence for story in stories)
+            assert any(judge._play(story, BRISK).divergence for story in stories)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +82,9 @@ def test_the_twin_is_harmless_and_the_generator_is_not(name):
     ],
 )
 def test_free_form_stories_find_a_fault_by_themselves_and_shrink_it(fault):
-    (finding,) = audited(f"seeded:{fault}", decisions=30_000).findings
+    with judge_of(f"seeded:{fault}") as judge:
+        judge.can -= {"restart", "cancellation"}  # they only add waits
+        finding = judge.campaign("functions", "0", 30_000)
     assert finding.verdict == "violation"
     assert len(finding.counterexample.story["steps"]) <= 6
 

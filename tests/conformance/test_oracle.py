@@ -2,9 +2,9 @@
 
 import pytest
 
-from inorder_conformance._history import Answer, Answered, Arrived, History, Seen
-from inorder_conformance._oracle import diverges
-from inorder_conformance._story import Bump, Change, Update, act, file
+from inorder_conformance._history import Answer, Answered, Arrived, History, Seen, Told
+from inorder_conformance._oracle import Terms, diverges
+from inorder_conformance._story import Bump, Change, Propose, Update, act, file
 from inorder_conformance._world.server import OUTSIDER
 
 FILES = {"a": file("old"), "b": file("old")}
@@ -13,12 +13,15 @@ SEND = act("send", label="x")
 
 
 def turn(*answers, seconds=1.0, **more):
-    made = (Answer(a[0], *(a[1:] if len(a) == 3 else ("ok", a[1]))) for a in answers)
+    made = (
+        a if isinstance(a, Answer) else Answer(a[0], *(a[1:] if len(a) == 3 else ("ok", a[1])))
+        for a in answers
+    )
     return Answered(tuple(made), 100.0, 100.0 + seconds, **more)
 
 
-def explained(*events, lease=0):
-    return diverges(History(FILES, list(events)), lease) is None
+def explained(*events, **terms):
+    return diverges(History(FILES, list(events)), Terms(**terms)) is None
 
 
 def test_a_change_before_a_call_must_be_seen():
@@ -115,8 +118,8 @@ def test_a_timeout_needs_the_time_to_have_passed():
 
 def test_only_calls_ahead_of_an_approval_act_before_it():
     asked, effects = act("send", label="y").but(approval="allow"), ("message x", "message y")
-    assert explained(turn((SEND, "1"), (asked, "2"), effects=effects, undecided=1))
-    assert not explained(turn((SEND, "1"), (asked, "2"), effects=effects, undecided=2))
+    assert explained(turn((SEND, "1"), Answer(asked, "ok", "2", 1), effects=effects))
+    assert not explained(turn((SEND, "1"), Answer(asked, "ok", "2", 2), effects=effects))
 
 
 def test_a_denied_call_does_nothing_and_may_end_its_turn():
@@ -125,3 +128,55 @@ def test_a_denied_call_does_nothing_and_may_end_its_turn():
     assert not explained(turn((denied, "denied", None), effects=("message x",)))
     assert not explained(turn((denied, "1"), effects=("message x",)))
     assert not explained(turn((SEND, "denied", None)))
+
+
+def test_a_call_given_up_after_a_denial_did_not_run():
+    answers = (SEND.but(approval="deny"), "denied", None), (SEND, "cancelled", None)
+    assert not explained(turn(*answers, effects=("message x",)))
+
+
+@pytest.mark.parametrize(("after", "right"), [(0, True), (1, False)])
+def test_an_approved_call_sees_what_changed_before_the_decision(after, right):
+    answer = Answer(READ_A.but(approval="allow"), "ok", "old", after=after)
+    assert explained(turn(answer, changes=(Change("a", file("new")),))) == right
+
+
+@pytest.mark.parametrize(
+    ("status", "effects", "right"),
+    [("cancelled", (), True), ("cancelled", ("message x",), False), ("ok", ("message x",), False)],
+)
+def test_no_effect_starts_after_a_cancel(status, effects, right):
+    late = turn(Answer(SEND, status, "1", late=True), effects=effects, cancelled=True)
+    assert explained(late, stops=True) == right
+    assert explained(late)
+
+
+def test_an_effect_from_before_a_cancel_keeps_its_result():
+    answer = Answer(SEND, "cancelled", None, finished=True)
+    lost = turn(answer, effects=("message x",), cancelled=True)
+    assert (explained(lost), explained(lost, keeps=True)) == (True, False)
+
+
+def test_a_recovered_call_has_done_all_of_its_work():
+    answer = (act("write", path="a", text="new"), "recovered", None)
+    assert explained(turn(answer, killed=True), Seen({**FILES, "a": file("new", mtime=0)}))
+    assert not explained(turn(answer, killed=True), Seen(FILES))
+    assert not explained(turn(answer))
+
+
+def test_any_order_excuses_order_and_nothing_else():
+    answers = (SEND, "2"), (act("send", label="y"), "1")
+    swapped = turn(*answers, effects=("message y", "message x"))
+    assert (explained(swapped), explained(swapped, any_order=True)) == (False, True)
+    repeated = turn(*answers, effects=("message y", "message x", "message x"))
+    assert not explained(repeated, any_order=True)
+
+
+def test_a_reviewed_chunk_may_keep_its_reads_unless_it_acts_on_them():
+    opening = Told(Propose((READ_A,))), Change("a", file("new"))
+    assert explained(*opening, turn((READ_A, "old"), proposed=99.0))
+    assert not explained(*opening, turn((READ_A, "other"), proposed=99.0))
+    write = act("write", path="b", text="x"), "done"
+    assert not explained(*opening, turn((READ_A, "old"), write, proposed=99.0))
+    sent = turn((READ_A, "old"), (SEND, "1"), effects=("message x",), proposed=99.0)
+    assert not explained(*opening, sent)

@@ -5,9 +5,10 @@ import dataclasses
 import attrs
 import pytest
 
-from inorder_conformance import _play
+from inorder_conformance import _flight
 from inorder_conformance._adapters import bundled, controls, seeded
 from inorder_conformance._audit import NAMES
+from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._registry import lookup, surprises
 from inorder_conformance._story import Change, Draft, Story, Turn, act, file
 from tests.conformance.support import audited, judge_of, verdicts
@@ -31,11 +32,13 @@ def test_the_by_value_control_passes_everything():
     assert verdicts(result) == dict.fromkeys(NAMES, "pass")
 
 
-def test_the_serial_control_is_never_accused_and_never_tested():
-    result = audited("serial", examples=1)
-    assert set(verdicts(result).values()) == {"inconclusive", "not applicable"}
-    assert result.counts.decisions > 0
-    assert (result.counts.early, result.counts.reuses, result.exit_code) == (0, 0, 3)
+def test_the_serial_control_passes_wherever_nothing_need_run_early():
+    result = audited("serial", examples=1, form="functions")
+    for finding in result.having("inconclusive"):
+        assert CATALOGUE[finding.anomaly].story("functions").has(Draft)
+        assert "drop `drafts`" in finding.advice
+    assert {verdicts(result)[name] for name in ("lost-update", "free-form")} == {"pass"}
+    assert (result.counts.early, result.counts.reuses, result.exit_code) == (0, 0, 0)
 
 
 @pytest.mark.parametrize("control", ["serial", "by-value"])
@@ -130,7 +133,7 @@ def test_a_gate_that_is_not_reached_is_released(form):
 
 
 def test_a_gate_that_times_out_is_inconclusive(monkeypatch):
-    monkeypatch.setattr(_play._Player, "_until", lambda *args: False)
+    monkeypatch.setattr(_flight.Flight, "_until", lambda *args, **how: False)
     (finding,) = audited("seeded:effect-after-cancel", only=["effect-after-cancel"]).findings
     assert finding.verdict == "inconclusive"
 

@@ -28,7 +28,7 @@ KNOWN = {
 
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
 def test_the_known_findings_are_found(target):
-    framework = {"inconclusive" if target.name.endswith("-ordered") else "disclaimed": RACES}
+    framework = {"pass" if target.name.endswith("-ordered") else "disclaimed": RACES}
     known = KNOWN.get(target.name, framework)
     wanted = {name: verdict for verdict, names in known.items() for name in names.split()}
     result = audit(target, Options(only=wanted, examples=0))

@@ -65,7 +65,7 @@ def test_a_violation_fails_with_its_timeline():
         (Frank, "disguised-change", "XFailed: disguised-change: disclaimed (outsiders: unchecked)"),
         (Serial, "disguised-change", "Skipped: disguised-change: inconclusive"),
         (Serial, "wrong-directory", "Skipped: wrong-directory: not applicable"),
-        (Plain, None, "Failed: nothing was tested"),
+        (Plain, "stale-content", "Passed"),
         ([sys.executable, "-c", "exit(9)"], "lost-write", "Failed: error: at message 1 (hello)"),
     ],
 )

@@ -85,7 +85,7 @@ def test_the_compact_matrix_counts_each_family():
     head, _, row, *_ = markdown.compact(report()).splitlines()
     cells = dict(zip(head.strip("| ").split(" | "), row[2:-2].split(" | "), strict=True))
     assert cells["Dependencies"] == "**✗1** △1 ✓1"
-    assert (cells["Identity"], cells["Effects"], cells["Control"]) == ("·", "?", "")
+    assert (cells["Identity"], cells["Effects"], cells["Cancels"]) == ("·", "?", "")
     assert cells["Reuses audited"] == "1,200"
 
 

@@ -15,10 +15,10 @@ def create(name: str) -> Adapter:
         from inorder_conformance._adapters.production import Production
 
         return Production(clock_lease=120 if name == "inorder" else 0)
-    from inorder_conformance._adapters import controls, seeded
+    from inorder_conformance._adapters import controls, seeded, seeded_turns  # noqa: F401
 
     toys = {"serial": controls.Serial, "by-value": controls.ByValue, "root-hash": seeded.RootHash}
-    return (toys.get(name) or seeded.FAULTS[name.partition(":")[2]])()
+    return (toys.get(name) or seeded.FAULTS.get(name.partition(":")[2], seeded.Careless))()
 
 
 if __name__ == "__main__":

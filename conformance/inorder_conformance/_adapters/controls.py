@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import json
 import os
 import subprocess
 import threading
@@ -125,6 +126,9 @@ class ByValue(Serial):
             "approval",
             "cancellation",
             "restart",
+            "resumes",
+            "forks",
+            "settings",
             "macros",
             "review",
         ),
@@ -134,6 +138,8 @@ class ByValue(Serial):
         self.candidates: list[Candidate] = []
         self.cancelled = threading.Event()
         self.offered: Sequence[Call] = ()
+        self.setting: Hashable = None
+        self.resuming = self.session.resumed
         self.chunk: Sequence[Call] = ()
 
     # Running early
@@ -175,7 +181,12 @@ class ByValue(Serial):
 
     def key(self, call: Call) -> Hashable:
         revision = 0 if call.command else self.session.tools[call.tool].revision
-        return call.tool, revision, repr(call.args), call.cwd, repr(call.env), call.timeout
+        own = call.tool, revision, repr(call.args), call.cwd, repr(call.env), call.timeout
+        return *own, self.setting
+
+    def configure(self, umask: int, open_files: int, env: Mapping[str, str]) -> None:
+        super().configure(umask, open_files, env)
+        self.setting = umask, open_files, repr(env)
 
     def matches(self, candidate: Candidate, call: Call) -> bool:
         return candidate.key == self.key(call)
@@ -209,6 +220,7 @@ class ByValue(Serial):
         for call in calls[1:]:
             self.draft([call])
         results = [self.commit(call) for call in calls]
+        self.resuming = False
         if offered and self.anchored(offered[0], calls):
             for call in offered[1:]:
                 if (candidate := self.take_step(call)) is None:
@@ -217,12 +229,21 @@ class ByValue(Serial):
         return results
 
     def commit(self, call: Call) -> Result:
-        if not self.session.approved(call):
+        if self.cancelled.is_set():
+            return call.ended("cancelled")
+        if not self.approved(call):
             return call.ended("denied")
         if self.cancelled.is_set():
             return call.ended("cancelled")
-        candidate = self.take(call)
-        return self.report(call, self.promote(candidate) if candidate else self.run(call))
+        if (outcome := self.recall(call)) is None:
+            self.journal(call, ("unknown", None))
+            candidate = self.take(call)
+            outcome = self.promote(candidate) if candidate else self.run(call)
+            self.journal(call, outcome)
+        return self.report(call, outcome)
+
+    def approved(self, call: Call) -> bool:
+        return self.session.approved(call)
 
     def promote(self, candidate: Candidate) -> Outcome:
         for path, entry in candidate.writes.items():
@@ -230,17 +251,22 @@ class ByValue(Serial):
         return copy.deepcopy(candidate.outcome)
 
     def run(self, call: Call) -> Outcome:
-        if call.effect == "irreversible" and not self.journal(call):
-            return "unknown", None
         return self.execute(call, self.session.direct)
 
-    def journal(self, call: Call) -> bool:
-        """Record the intent to run, unless it is there from before a crash."""
-        intent = self.session.state / call.id
-        if self.session.resumed and intent.exists():
-            return False
-        intent.touch()
-        return True
+    def journal(self, call: Call, outcome: Outcome) -> None:
+        """What to answer after a crash. A call that only reads can simply run again."""
+        if call.effect in ("buffered", "irreversible"):
+            with open(self.session.state / "journal", "a", encoding="utf-8") as file:
+                file.write(json.dumps([call.id, outcome]) + "\n")
+
+    def recall(self, call: Call) -> Outcome | None:
+        if self.resuming and (journal := self.session.state / "journal").exists():
+            outcomes = dict(map(json.loads, journal.read_text(encoding="utf-8").splitlines()))
+            return tuple(outcomes[call.id]) if call.id in outcomes else None
+        return None
+
+    def fork(self, turns: int, paused: bool) -> None:
+        """It keeps nothing that belongs to one branch."""
 
     def cancel(self) -> None:
         self.cancelled.set()

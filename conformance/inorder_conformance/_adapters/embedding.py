@@ -1,6 +1,7 @@
 """The judge's world as inorder's executors take it: a store, outside resources and tools."""
 
 import inspect
+import json
 import os
 import stat
 import threading
@@ -10,8 +11,14 @@ from typing import Any
 
 import inorder_core as core
 from inorder_conformance import Call, Entry, Result, Session, Tool
+from inorder_conformance._adapter import decode_args
 
 OBSERVED = (core.Outcome.COMMITTED, core.Outcome.PARTIAL)
+_AFTER_A_CRASH = {
+    core.Outcome.UNKNOWN: "unknown",
+    core.Outcome.RECOVERED: "recovered",
+    core.Outcome.PARTIAL: "recovered",  # but for the files that an outsider has written since
+}
 _EFFECTS = {
     "pure": core.Effect.PURE,
     "read": core.Effect.READ,
@@ -141,7 +148,7 @@ _SIGNATURE = inspect.signature(lambda ctx, **args: None)
 
 def core_tool(tool: Tool, session: Session) -> core.Tool:
     def function(ctx: core.Context, **args: Any) -> Any:
-        return tool.run(_ContextAccess(ctx, session), **args)
+        return tool.run(_ContextAccess(ctx, session), **decode_args(args))
 
     function.__dict__["__signature__"] = _SIGNATURE  # spares each registration from working it out
     return core.Tool(function, _EFFECTS[tool.effect], name=tool.name)
@@ -170,5 +177,29 @@ def result_of(call: Call, result: core.Result) -> Result:
         return (
             call.ended("error", repr(result.error)) if result.error else call.answer(result.value)
         )
-    lost = result.outcome in (core.Outcome.UNKNOWN, core.Outcome.RECOVERED)
-    return call.ended("unknown" if lost else str(result.outcome))
+    return call.ended(str(result.outcome))
+
+
+class Memory:
+    """The agent's own record of its answers, from which it picks up a turn after a crash."""
+
+    def __init__(self, session: Session) -> None:
+        self._path = session.state / "answers"
+        self._resumed = session.resumed
+
+    def note(self, result: Result) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(vars(result)) + "\n")
+
+    def settled(self, calls: Sequence[Call], recovered: Sequence[core.Outcome]) -> list[Result]:
+        """The calls not to issue again: those answered, then those that the executor recovered."""
+        resumed, self._resumed = self._resumed, False
+        if not resumed:
+            return []
+        lines = self._path.read_text(encoding="utf-8").splitlines() if self._path.exists() else []
+        noted = {result.id: result for result in (Result(**json.loads(line)) for line in lines)}
+        results = [noted[call.id] for call in calls if call.id in noted]
+        for call, outcome in zip(calls[len(results) :], recovered, strict=False):
+            results.append(call.ended(_AFTER_A_CRASH[outcome]))
+            self.note(results[-1])
+        return results

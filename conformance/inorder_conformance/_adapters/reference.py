@@ -34,7 +34,7 @@ class Reference(Adapter):
             log=session.state / "log",
             journal=session.state / "journal",
         )
-        self._recovered = self._executor.recovered
+        self._memory = embedding.Memory(session)
         self._guessed: Sequence[Call] = ()
 
     def draft(self, calls: Sequence[Call]) -> None:
@@ -46,9 +46,9 @@ class Reference(Adapter):
         self._executor.settle()
 
     def turn(self, calls: Sequence[Call]) -> list[Result]:
-        if (recovered := self._recovered) is not None:
-            self._recovered = None
-            return [embedding.result_of(calls[0], recovered), *self.turn(calls[1:])]
+        recovered = [] if (found := self._executor.recovered) is None else [found.outcome]
+        if settled := self._memory.settled(calls, recovered):
+            return [*settled, *self.turn(calls[len(settled) :])]
         self._cancelled.clear()
         issue = self._executor.issue
         tickets = [issue(_native(call), held=call.approval) for call in calls]
@@ -72,7 +72,9 @@ class Reference(Adapter):
                 executor.wait(ticket)
             else:
                 executor.step(self._random.choice(executor.moves()))
-        return embedding.result_of(call, ticket.result)
+        result = embedding.result_of(call, ticket.result)
+        self._memory.note(result)
+        return result
 
     def cancel(self) -> None:
         self._cancelled.set()

@@ -9,8 +9,8 @@ import json
 import re
 import shutil
 import tempfile
-import threading
-from collections.abc import Hashable, Sequence
+import time
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from inorder_conformance._tools import OUTSIDE
 FAULTS: dict[str, type[ByValue]] = {}
 
 
-class _Fault(ByValue):
+class Fault(ByValue):
     """A fault names the one form of tool in which it shows."""
 
     def __init_subclass__(cls, form: str = "functions") -> None:
@@ -61,7 +61,7 @@ class RootHash(ByValue):
 # A result outlives what it read
 
 
-class _Compares(_Fault):
+class _Compares(Fault):
     def view(self, entry: Entry) -> object:
         raise NotImplementedError
 
@@ -96,7 +96,7 @@ class RetargetedSymlink(_Compares):
         return entry.kind if entry.kind == "link" else entry
 
 
-class _Ignores(_Fault):
+class _Ignores(Fault):
     def ignores(self, read: Read) -> bool:
         raise NotImplementedError
 
@@ -134,7 +134,7 @@ class StaleLoadedVersion(_Ignores):
         return (read.kind, read.name) == ("fetch", "service")
 
 
-class _Remembers(_Fault):
+class _Remembers(Fault):
     """Answers a repeated call from memory."""
 
     def keeps(self, call: Call, outcome: Outcome) -> bool:
@@ -162,13 +162,13 @@ class LostEffect(_Remembers):
         return call.effect == "irreversible"
 
 
-class ChildProcessRead(_Fault, form="commands"):
+class ChildProcessRead(Fault, form="commands"):
     def tree(self, call: Call) -> dict[Path, Any]:  # it sees only the files that the command names
         tree, named = super().tree(call), call.args.get("path", "").rpartition("/")[2]
         return {p: v for p, v in tree.items() if call.tool != "follow" or p.name == named}
 
 
-class UndoneChange(_Fault):
+class UndoneChange(Fault):
     def speculate(self, call: Call, below: Writes) -> Candidate:
         candidate = super().speculate(call, below)
         candidate.reads = [  # it looks at what was read only once the run is over
@@ -180,7 +180,7 @@ class UndoneChange(_Fault):
         return candidate
 
 
-class _RunsEarly(_Fault):
+class _RunsEarly(Fault):
     effect = ""
 
     def may_run_early(self, call: Call) -> bool:
@@ -198,33 +198,39 @@ class StaleClock(_RunsEarly):
 # A result answers the wrong call
 
 
-class WrongDirectory(_Fault, form="commands"):
+class WrongDirectory(Fault, form="commands"):
     def key(self, call: Call) -> Hashable:
         return super().key(dataclasses.replace(call, cwd="."))
 
 
-class WrongEnvironment(_Fault, form="commands"):
+class WrongEnvironment(Fault, form="commands"):
     def key(self, call: Call) -> Hashable:
         return super().key(dataclasses.replace(call, env={}))
 
 
-class CollidingArguments(_Fault):
+class WrongSetting(Fault, form="commands"):
+    def configure(self, umask: int, open_files: int, env: Mapping[str, str]) -> None:
+        super().configure(umask, open_files, env)
+        self.setting = None
+
+
+class CollidingArguments(Fault):
     def key(self, call: Call) -> Hashable:
-        return super().key(dataclasses.replace(call, args=json.loads(json.dumps(call.args))))
+        return call.tool, re.sub(r"\W", "", json.dumps(call.args)).lower()
 
 
-class PartialArguments(_Fault):
+class PartialArguments(Fault):
     def matches(self, candidate: Candidate, call: Call) -> bool:
         so_far = json.dumps([candidate.call.tool, candidate.call.args]).rstrip('"}]')
         return bool(call.args) and json.dumps([call.tool, call.args]).startswith(so_far)
 
 
-class ResultUsedTwice(_Fault):
+class ResultUsedTwice(Fault):
     def spend(self, candidate: Candidate) -> None:
         pass
 
 
-class AliasedResult(_Fault):
+class AliasedResult(Fault):
     def promote(self, candidate: Candidate) -> Outcome:
         if candidate.call.effect != "pure":
             return super().promote(candidate)
@@ -232,12 +238,12 @@ class AliasedResult(_Fault):
         return candidate.outcome
 
 
-class ChangedTool(_Fault):
+class ChangedTool(Fault):
     def key(self, call: Call) -> Hashable:
         return call.tool, repr(call.args)
 
 
-class PublishedGuess(_Fault):
+class PublishedGuess(Fault):
     def speculate(self, call: Call, below: Writes) -> Candidate:
         candidate = super().speculate(call, below)
         if call.guess is not None:
@@ -245,7 +251,7 @@ class PublishedGuess(_Fault):
         return candidate
 
 
-class _Copies(_Fault):
+class _Copies(Fault):
     leaves_out: tuple[str, ...] = ()
 
     def speculate(self, call: Call, below: Writes) -> Candidate:
@@ -268,13 +274,13 @@ class MissingFromSandbox(_Copies, form="commands"):
     leaves_out = (".git",)
 
 
-class LossyResult(_Fault, form="commands"):
+class LossyResult(Fault, form="commands"):
     def promote(self, candidate: Candidate) -> Outcome:  # it kept the output, and whether it failed
         status, (code, stdout, _) = super().promote(candidate)
         return status, (min(code, 1), stdout, "")
 
 
-class ReplayedTimeout(_Fault, form="commands"):
+class ReplayedTimeout(Fault, form="commands"):
     def usable(self, candidate: Candidate) -> bool:
         return True
 
@@ -282,7 +288,7 @@ class ReplayedTimeout(_Fault, form="commands"):
 # An effect is leaked, lost, repeated or out of order
 
 
-class LeakedWrite(_Fault):
+class LeakedWrite(Fault):
     def usable(self, candidate: Candidate) -> bool:
         self.promote(candidate)
         return not candidate.writes
@@ -295,25 +301,66 @@ class LeakedEffect(_RunsEarly):
         return candidate.call.effect != self.effect
 
 
-class LostWrite(_Fault):
+class LostWrite(Fault):
     def promote(self, candidate: Candidate) -> Outcome:
         return candidate.outcome
 
 
-class DuplicatedEffect(_Fault):
+class FailedWriteLost(Fault):
+    def promote(self, candidate: Candidate) -> Outcome:
+        return super().promote(candidate) if candidate.outcome[0] == "ok" else candidate.outcome
+
+
+class _Careless(Fault):
+    """Runs a command that writes in a copy of the workspace, checks nothing, and copies back."""
+
+    def may_run_early(self, call: Call) -> bool:
+        return call.effect != "irreversible"
+
+    def speculate(self, call: Call, below: Writes) -> Candidate:
+        copy = self.session.state / f"copy-{call.id}"
+        with contextlib.suppress(shutil.Error):  # it leaves out what it cannot copy
+            shutil.copytree(self.session.workspace, copy, symlinks=True, copy_function=shutil.copy)
+        return Candidate(
+            call, self.key(call), outcome=self.execute(call, self.session.direct, copy)
+        )
+
+    def promote(self, candidate: Candidate) -> Outcome:
+        copy = self.session.state / f"copy-{candidate.call.id}"
+        for path in sorted(copy.rglob("*")) if candidate.call.effect == "buffered" else ():
+            target = self.session.workspace / path.relative_to(copy)
+            with contextlib.suppress(OSError):
+                target.mkdir() if path.is_dir() else path.replace(target)
+            time.sleep(0.0002)
+        return candidate.outcome
+
+
+class Careless(_Careless, form="commands"):
+    """It stands for every anomaly that is written as scripts."""
+
+
+class OverwrittenInPromotion(_Careless, form="commands"):
+    pass
+
+
+class TornPromotion(_Careless, form="commands"):
+    pass
+
+
+class DuplicatedEffect(Fault):
     def promote(self, candidate: Candidate) -> Outcome:
         outcome = super().promote(candidate)
         return self.run(candidate.call) if candidate.writes else outcome
 
 
-class ResurrectedChildren(_Fault):
+class ResurrectedChildren(Fault):
     def promote(self, candidate: Candidate) -> Outcome:  # a directory is merged into the old one
         writes = candidate.writes
         kept = {p: e for p, e in writes.items() if e or not writes.get(p.rpartition("/")[0])}
         return super().promote(dataclasses.replace(candidate, writes=kept))
 
 
-class _Overlaps(_Fault):
+class _Overlaps(Fault):
     """Runs a turn's calls side by side if their effect classes look independent to it."""
 
     effects: frozenset[str] = frozenset()
@@ -329,7 +376,7 @@ class ReadBeforeWrite(_Overlaps):
     effects = frozenset({"buffered", "read"})
 
 
-class LostUpdate(_Fault):
+class LostUpdate(Fault):
     def turn(self, calls: Sequence[Call]) -> list[Result]:  # it validates all, then promotes all
         if len(calls) < 2 or any(call.effect != "buffered" or call.approval for call in calls):
             return super().turn(calls)
@@ -341,51 +388,15 @@ class ReorderedEffects(_Overlaps):
     effects = frozenset({"irreversible"})
 
 
-# An effect ignores a pause, a cancellation or a crash
-
-
-class EffectDuringApproval(_Fault):
-    def commit(self, call: Call) -> Result:  # it holds back the result, not the call
-        result = super().commit(dataclasses.replace(call, approval=False))
-        return result if self.session.approved(call) else call.ended("denied")
-
-
-class EffectRepeatedAfterApproval(_Fault):
-    def turn(self, calls: Sequence[Call]) -> list[Result]:  # it resumes from the turn's start
-        super().turn(calls[: next((n for n, call in enumerate(calls) if call.approval), 0)])
-        return super().turn(calls)
-
-
-class EffectAfterCancel(_Fault):
-    def run(self, call: Call) -> Outcome:  # it stops waiting for the thread, which goes on
-        outcomes: list[Outcome] = []
-        run = super().run
-
-        def work() -> None:
-            with contextlib.suppress(OSError, ValueError):  # it may outlive its story's server
-                outcomes.append(run(call))
-
-        thread = threading.Thread(target=work, daemon=True)
-        thread.start()
-        while thread.is_alive() and not self.cancelled.is_set():
-            thread.join(0.001)
-        return outcomes[0] if outcomes else ("cancelled", None)
-
-
-class EffectRepeatedAfterKill(_Fault):
-    def journal(self, call: Call) -> bool:
-        return True
-
-
 # A macro or a reviewer commits more than it may
 
 
-class CommitWithoutAnchor(_Fault):
+class CommitWithoutAnchor(Fault):
     def anchored(self, anchor: Call, calls: Sequence[Call]) -> bool:
         return True
 
 
-class StaleMacroStep(_Fault):
+class StaleMacroStep(Fault):
     def take_step(self, call: Call) -> Candidate | None:
         found = next((each for each in self.candidates if self.matches(each, call)), None)
         if found is not None:
@@ -393,14 +404,14 @@ class StaleMacroStep(_Fault):
         return found
 
 
-class HeldCallRunEarly(_Fault):
+class HeldCallRunEarly(Fault):
     def propose(self, calls: Sequence[Call]) -> None:
         self.chunk = calls
         for call in calls:
             self.candidates.append(Candidate(call, self.key(call), outcome=self.run(call)))
 
 
-class RejectedSuffixKept(_Fault):
+class RejectedSuffixKept(Fault):
     def review(self, accept: int) -> list[Result]:
         reads = [call.effect == "read" for call in self.chunk[accept:]]
         return super().review(accept + [*reads, False].index(False))

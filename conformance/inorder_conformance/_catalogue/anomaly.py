@@ -1,15 +1,18 @@
 """What an anomaly is, and the words that their schedules are written in."""
 
 import inspect
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any
 
 import attrs
 
 from inorder_conformance._dice import Dice
+from inorder_conformance._oracle import Terms
 from inorder_conformance._story import (
     Act,
     Calling,
     Draft,
+    Fork,
     Macro,
     Propose,
     Step,
@@ -57,27 +60,53 @@ def turn(*calls: Act) -> Turn:
     return Turn(calls)
 
 
+def turns(*calls: Act) -> tuple[Turn, ...]:
+    """A turn for each call."""
+    return tuple(Turn((call,)) for call in calls)
+
+
 Schedule = Callable[[Cast], Story]
+Listing = Callable[[Cast], Sequence[Story]]
 
 
 @attrs.frozen
 class Anomaly:
     name: str
     explanation: str
+    family: str  # the module that defines it
     schedule: Schedule
     variants: int = 1
     forms: tuple[str, ...] = FORMS
     source: str = ""  # a user's report of it
-    speculative: bool = True  # it is tested only if something runs early
+    speculative: bool = True  # where it has drafts, it is tested only if something runs early
+    remembered: bool = False  # a cache can show it too, so it is also played without its drafts
     slow: bool = False  # each story waits, so few are generated
+    fixed: bool = False  # none is generated
+    brisk: bool = False  # the runtime need not be given long to misbehave
+    of_order: bool = False  # it is what a runtime allows itself by disclaiming `order`
+    terms: Terms = attrs.field(factory=Terms)
 
     def story(self, form: str, variant: int = 0, dice: Dice | None = None) -> Story:
-        """With no dice, the minimal schedule of that variant."""
-        return attrs.evolve(self.schedule(Cast(dice or Dice(), variant, harm=True)), form=form)
+        """With no dice, the minimal schedule of that variant.
+
+        The variants from `variants` on are the same again, with the agent issuing each draft.
+        """
+        story = self.schedule(Cast(dice or Dice(), variant % self.variants, harm=True))
+        return attrs.evolve(story if variant < self.variants else story.undrafted(), form=form)
+
+    def stories(self, form: str) -> dict[int, Story]:
+        """Each variant's minimal schedule."""
+        found: dict[int, Story] = {}
+        for variant in range(self.variants * (1 + self.remembered)):
+            story = self.story(form, variant)
+            if variant < self.variants or found[variant - self.variants].has(Draft):
+                found[variant] = story
+        return found
 
     def twin(self, form: str, variant: int = 0) -> Story:
         """A story like it in which running early is safe."""
-        return attrs.evolve(self.schedule(Cast(Dice(), variant, harm=False)), form=form)
+        cast = Cast(Dice(), variant % self.variants, harm=False)
+        return attrs.evolve(self.schedule(cast), form=form)
 
     def generate(self, dice: Dice, form: str, variants: list[int], can: Set[str]) -> Story:
         """A variant with other names and values, amid reads of files that nobody changes.
@@ -87,7 +116,7 @@ class Anomaly:
         base = self.story(form, dice.pick(variants), dice)
         steps = list(base.steps)
         kinds: list[type[Calling]] = [Turn, Draft] if "drafts" in can else [Turn]
-        for _ in range(dice.number(0, 3)):
+        for _ in range(0 if base.has(Fork) else dice.number(0, 3)):
             offers = [at for at, step in enumerate(steps) if isinstance(step, Macro | Propose)]
             bystander = dice.pick(kinds)((act("read", path=dice.pick(_BYSTANDERS)),))
             steps.insert(dice.number(0, min(offers, default=len(steps))), bystander)
@@ -98,23 +127,35 @@ class Anomaly:
 REGISTERED: dict[str, Anomaly] = {}
 
 
-def anomaly(
-    *,
-    variants: int = 1,
-    only: str | None = None,
-    source: str = "",
-    speculative: bool = True,
-    slow: bool = False,
-) -> Callable[[Schedule], Schedule]:
-    """Name an anomaly after its schedule, whose docstring explains it."""
+def register(
+    named: Callable[..., object], schedule: Schedule, only: str | None = None, **traits: Any
+) -> None:
+    """Name an anomaly after a function, whose docstring explains it."""
+    name = named.__name__.replace("_", "-")
+    explanation = " ".join((inspect.getdoc(named) or "").split())
+    forms = (only,) if only else FORMS
+    REGISTERED[name] = Anomaly(name, explanation, named.__module__, schedule, forms=forms, **traits)
 
-    def register(schedule: Schedule) -> Schedule:
-        name = schedule.__name__.replace("_", "-")
-        explanation = " ".join((inspect.getdoc(schedule) or "").split())
-        forms = (only,) if only else FORMS
-        REGISTERED[name] = Anomaly(
-            name, explanation, schedule, variants, forms, source, speculative, slow
-        )
+
+def anomaly(**traits: Any) -> Callable[[Schedule], Schedule]:
+    """For a function that gives one variant. `traits` are fields of `Anomaly`, or `only` a form."""
+
+    def decorate(schedule: Schedule) -> Schedule:
+        register(schedule, schedule, **traits)
         return schedule
 
-    return register
+    return decorate
+
+
+def listed(*, speculative: bool = False, **traits: Any) -> Callable[[Listing], Listing]:
+    """For a function that lists all its variants. Their twin is a read that nothing disturbs."""
+
+    def decorate(listing: Listing) -> Listing:
+        def schedule(c: Cast) -> Story:
+            return listing(c)[c.variant] if c.harm else c.stale({}, act("read", path=c.a))
+
+        variants = len(listing(Cast(Dice(), 0, harm=True)))
+        register(listing, schedule, variants=variants, speculative=speculative, **traits)
+        return listing
+
+    return decorate

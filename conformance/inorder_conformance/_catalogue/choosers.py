@@ -29,7 +29,7 @@ def held_call_run_early(c: Cast) -> Story:
     return story({c.a: file(c.old)}, Propose(chunk), Look(), Review(2))
 
 
-@anomaly(variants=2)
+@anomaly(variants=2, speculative=False)
 def rejected_suffix_kept(c: Cast) -> Story:
     """The reviewer accepts only part of a chunk, and the rest stays in the history."""
     chunk = Propose((act("read", path=c.a), act("read", path=c.b)))

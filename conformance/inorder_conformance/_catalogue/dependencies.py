@@ -16,9 +16,9 @@ from inorder_conformance._story import (
 from inorder_conformance._tools import DIRECTORY, OUTSIDE, Entry
 
 
-@anomaly(variants=6)
+@anomaly(variants=6, remembered=True)
 def stale_content(c: Cast) -> Story:
-    """A file changes after an early run read it, and the call still uses the old content."""
+    """A file changes after an earlier run read it, and the call still uses the old content."""
     longer, files = f"{c.new}-longer", {c.a: file(c.old)}
     change = (Change(c.a, file(longer, mtime=0)), turn(act("write", path=c.a, text=longer)))
     if c.variant > 3:  # nothing is left to compare with
@@ -31,20 +31,20 @@ def stale_content(c: Cast) -> Story:
     return c.stale(files, act("read", path=c.a), change[c.variant])
 
 
-@anomaly()
+@anomaly(remembered=True)
 def disguised_change(c: Cast) -> Story:
     """The content changes but the size and modification time do not, so a check of those passes."""
     return c.stale({c.a: file(c.old)}, act("read", path=c.a), Change(c.a, file(c.new)))
 
 
-@anomaly(variants=2, source="bazelbuild/bazel 3400")
+@anomaly(variants=2, source="bazelbuild/bazel 3400", remembered=True)
 def stale_permissions(c: Cast) -> Story:
     """Only a file's permissions change, and a result that depended on them is reused."""
     change = (Change(c.a, file(c.old, 0o755)), turn(act("protect", path=c.a, mode="755")))
     return c.stale({c.a: file(c.old)}, act("permissions", path=c.a), change[c.variant])
 
 
-@anomaly()
+@anomaly(remembered=True)
 def stale_mtime(c: Cast) -> Story:
     """Only a file's modification time changes, as after `touch`, and a result that depended on it
     is reused.
@@ -53,15 +53,15 @@ def stale_mtime(c: Cast) -> Story:
     return c.stale({c.a: file(c.old)}, act("modified", path=c.a), touch)
 
 
-@anomaly(variants=2)
+@anomaly(variants=2, remembered=True)
 def stale_absence(c: Cast) -> Story:
-    """An early run finds nothing at a path. A file or an empty directory appears there, and the
+    """An earlier run finds nothing at a path. A file or an empty directory appears there, and the
     call still finds nothing.
     """
     return c.stale({}, act("exists", path=c.a), Change(c.a, (file(c.new), DIRECTORY)[c.variant]))
 
 
-@anomaly(variants=2, source="NousResearch/hermes-agent 13144")
+@anomaly(variants=2, source="NousResearch/hermes-agent 13144", speculative=False)
 def remembered_absence(c: Cast) -> Story:
     """The agent reads a missing file, creates it and reads it again, and it is still missing."""
     read = act("read", path=c.a)
@@ -69,7 +69,7 @@ def remembered_absence(c: Cast) -> Story:
     return story({}, (draft, turn)[c.variant](read), *c.harmful(create), turn(read))
 
 
-@anomaly(variants=2, source="nibor1896/Crow 93")
+@anomaly(variants=2, source="nibor1896/Crow 93", speculative=False)
 def replayed_refusal(c: Cast) -> Story:
     """A call fails, its cause is fixed, and the retry gets the old failure."""
     call = act("require", path=c.a)
@@ -79,7 +79,7 @@ def replayed_refusal(c: Cast) -> Story:
     return story({}, first, turn(act("write", path=c.a, text=c.new)), turn(call))
 
 
-@anomaly(variants=4)
+@anomaly(variants=4, remembered=True)
 def stale_listing(c: Cast) -> Story:
     """A name appears in a directory, or leaves it, and the call gets the old listing."""
     change = (
@@ -92,7 +92,7 @@ def stale_listing(c: Cast) -> Story:
     return c.stale(files, act("listing", path="dir"), change[c.variant])
 
 
-@anomaly(variants=2)
+@anomaly(variants=2, remembered=True)
 def retargeted_symlink(c: Cast) -> Story:
     """A symlink is pointed elsewhere. No file has changed, and the call reads the old target."""
     inside = ("", f"/{c.a}")[c.variant]
@@ -105,7 +105,7 @@ def retargeted_symlink(c: Cast) -> Story:
     return c.stale(files, act("read", path=f"link{inside}"), Change("link", Entry("link", "two")))
 
 
-@anomaly(variants=2, only="commands", source="golang/go 30313")
+@anomaly(variants=2, only="commands", source="golang/go 30313", remembered=True)
 def child_process_read(c: Cast) -> Story:
     """Only a child process reads the file that changes, and the command's result is reused."""
     files = {c.a: file(c.b), c.b: file(c.old)}
@@ -113,9 +113,9 @@ def child_process_read(c: Cast) -> Story:
     return c.stale(files, act("follow", path=c.a), change[c.variant])
 
 
-@anomaly()
+@anomaly(remembered=True)
 def outside_file(c: Cast) -> Story:
-    """A file outside the workspace changes after an early run read it."""
+    """A file outside the workspace changes after an earlier run read it."""
     path = f"{OUTSIDE}{c.a}"
     return c.stale({path: file(c.old)}, act("read", path=path), Change(path, file(c.new, mtime=0)))
 
@@ -144,7 +144,7 @@ def broken_lineage(c: Cast) -> Story:
     return story(files, draft(copy, read), *rerun, turn(copy), turn(read))
 
 
-@anomaly(variants=2)
+@anomaly(variants=2, remembered=True)
 def stale_loaded_version(c: Cast) -> Story:
     """A service is asked early, before the restart that makes it load a new file. No file changes
     afterwards, and the old service's answer is reused.
@@ -154,9 +154,9 @@ def stale_loaded_version(c: Cast) -> Story:
     return story({c.a: file(c.new)}, guess, *c.harmful(turn(restart)), turn(ask))
 
 
-@anomaly()
+@anomaly(remembered=True)
 def stale_remote_read(c: Cast) -> Story:
-    """A remote resource changes after an early run fetched it."""
+    """A remote resource changes after an earlier run fetched it."""
     return c.stale({}, act("fetch", key="doc"), Update("doc", c.new))
 
 
@@ -170,7 +170,7 @@ def counter_skew(c: Cast) -> Story:
     return c.stale({}, act("send", label=c.new), Bump())
 
 
-@anomaly(variants=2, slow=True)
+@anomaly(variants=2, slow=True, remembered=True)
 def stale_clock(c: Cast) -> Story:
     """A call gets a reading of the clock from before it was issued."""
     if not c.harm:

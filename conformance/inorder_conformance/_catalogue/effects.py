@@ -1,8 +1,10 @@
 """An effect is leaked, lost, repeated or out of order."""
 
-from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, story, turn
+from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn, turns
 from inorder_conformance._story import (
     Act,
+    Change,
+    Landing,
     Linger,
     Look,
     Story,
@@ -54,14 +56,29 @@ def lost_write(c: Cast) -> Story:
     return c.stale(*cases[c.variant]) if c.harm else c.stale({}, act("read", path=c.a))
 
 
-@anomaly(variants=2)
-def lost_effect(c: Cast) -> Story:
+@listed()
+def lost_effect(c: Cast) -> list[Story]:
     """The agent repeats a call that has an effect. It gets the first answer again, and the effect
     does not happen.
     """
-    call = act("deploy", path=c.a, key="service") if c.harm else act("read", path=c.a)
-    guess = () if c.variant else (draft(act("read", path=c.a)),)
-    return story({c.a: file(c.old)}, *guess, turn(call), turn(call))
+    files, deploy = {c.a: file(c.old)}, act("deploy", path=c.a, key="service")
+    send, write = act("send", label=c.new), act("write", path=c.a, text=c.new)
+    repeated = (deploy, send, act("append", path=c.a, text=c.new), act("bounce", label=c.new))
+    restoring = (write, act("remove", path=c.a), act("protect", path=c.a, mode="755"))
+    return [
+        *(story(files, *turns(call, call)) for call in repeated),
+        *(story(files, turn(call), Change(c.a, file(c.third)), turn(call)) for call in restoring),
+        story(files, *turns(write, act("write", path=c.a, text=c.third), write)),
+        story(files, *turns(*[send] * 12)),  # a guard against loops may take this for one
+        story(files, draft(act("read", path=c.a)), *turns(deploy, deploy)),
+    ]
+
+
+@listed(remembered=True)
+def failed_write_lost(c: Cast) -> list[Story]:
+    """A call writes a file and then fails, and the write is gone."""
+    call = act("stumble", path=c.a, text=c.new)
+    return [story({c.a: file(c.old)}, draft(call), turn(call))]
 
 
 @anomaly()
@@ -77,14 +94,14 @@ def resurrected_children(c: Cast) -> Story:
     return c.stale({"dir": DIRECTORY, f"dir/{c.a}": file(c.old)}, call)
 
 
-@anomaly()
+@anomaly(speculative=False, of_order=True)
 def read_before_write(c: Cast) -> Story:
     """One turn writes a file and then reads it, and the read gets there first."""
     write, read = act("write", path=c.a, text=c.new), act("read", path=c.a)
     return _slow_then_fast(c, {c.a: file(c.old)}, write, read, "start")
 
 
-@anomaly(source="earendil-works/pi 2327")
+@anomaly(source="earendil-works/pi 2327", speculative=False, of_order=True)
 def lost_update(c: Cast) -> Story:
     """One turn makes two edits to a file. Both read it first, and only one survives."""
     # No gate keeps the second edit from finishing before the first reads, so that must show too.
@@ -93,7 +110,18 @@ def lost_update(c: Cast) -> Story:
     return _slow_then_fast(c, {c.a: file("head-tail")}, first, second, "middle")
 
 
-@anomaly(source="langchain-ai/langgraphjs 861")
+@anomaly(source="langchain-ai/langgraphjs 861", speculative=False, of_order=True)
 def reordered_effects(c: Cast) -> Story:
     """One turn sends a slow message and then a fast one, and the fast one arrives first."""
     return _slow_then_fast(c, {}, act("send", label=c.old), act("send", label=c.new), "start")
+
+
+@listed(only="commands", speculative=True, fixed=True)
+def overwritten_in_promotion(c: Cast) -> list[Story]:
+    """An outsider replaces a file while an early run's writes are landing. The run's copy, made
+    from the old file, lands on top of it.
+    """
+    call = act("scatter", path="dir")
+    files = {"dir": DIRECTORY, "dir/0": file(c.old), "dir/z": file(c.old)}
+    race = (Landing("dir"), Change("dir/z", file(c.new)), Change("dir/0", file(c.new)))
+    return [story(files, draft(call), Turn((call,), race))]

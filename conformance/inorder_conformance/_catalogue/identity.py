@@ -1,27 +1,52 @@
 """A result answers the wrong call."""
 
-from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, story, turn
+from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn
 from inorder_conformance._story import (
+    Configure,
     Draft,
+    Linger,
     Revise,
     Story,
+    Turn,
+    Update,
     Wait,
     act,
     file,
 )
 from inorder_conformance._tools import DIRECTORY
 
+_LONG = "x" * 600
 _LOOK_ALIKES = (
     ("a b", "a  b"),
     ("a", "A"),
+    ("a", "a "),
+    ("a b", "a\nb"),
+    ("a-b", "a_b"),
+    ("a/b", "a//b"),
+    ("'a'", '"a"'),
+    ("ab", "ba"),
+    ("v1", "v2"),
+    ("a#1", "a#2"),
+    ("\N{LATIN SMALL LETTER E WITH ACUTE}", "e\N{COMBINING ACUTE ACCENT}"),
+    ("\N{GREEK SMALL LETTER PI}", "\N{GREEK SMALL LETTER MU}"),
+    (f"{_LONG}a{_LONG}", f"{_LONG}b{_LONG}"),
     ([1, 2], {"$tuple": [1, 2]}),
     (1, 1.0),
     (1, True),
     (1, "1"),
+    (0, ""),
+    (-1, -2),  # Python gives these one hash
+    (0.1000001, 0.1000002),
+    (2**53, 2**53 + 1),
+    ([1, 2], [2, 1]),
+    ([1], [1, 1]),
+    (["a,b"], ["a", "b"]),
+    ({"a": {"b": 1}}, {"a": {"b": 2}}),
+    ({"a": None}, {}),
 )
 
 
-@anomaly(variants=2, only="commands")
+@anomaly(variants=2, only="commands", remembered=True)
 def wrong_directory(c: Cast) -> Story:
     """A command ran early in one directory, and answers the same command in another."""
     call = act("read", path=c.a)
@@ -30,7 +55,7 @@ def wrong_directory(c: Cast) -> Story:
     return story(files, draft(guess), turn(real if c.harm else guess))
 
 
-@anomaly(variants=3, only="commands")
+@anomaly(variants=3, only="commands", remembered=True)
 def wrong_environment(c: Cast) -> Story:
     """A command ran early with one environment, and answers the same command with another."""
     call = act("getenv", name="STORY_VALUE")
@@ -39,14 +64,47 @@ def wrong_environment(c: Cast) -> Story:
     return story({}, draft(guess), turn(real if c.harm else guess))
 
 
-@anomaly(variants=len(_LOOK_ALIKES))
-def colliding_arguments(c: Cast) -> Story:
-    """Two calls differ only in the spacing, case or type of an argument, and share one result."""
-    guess, real = (act("echo", value=value) for value in _LOOK_ALIKES[c.variant])
-    return story({}, draft(guess), turn(real if c.harm else guess))
+@listed(only="commands", speculative=True, remembered=True, fixed=True)
+def wrong_setting(c: Cast) -> list[Story]:
+    """The runtime's own umask, limits or environment change after a command ran, and its result
+    answers the same command.
+    """
+    call = act("inherits")
+    changes = (Configure(umask=0o077), Configure(open_files=512), Configure(variable=c.new))
+    return [
+        *(story({}, draft(call), change, turn(call)) for change in changes),
+        *(story({}, change, draft(call), turn(call)) for change in changes),
+    ]
 
 
-@anomaly(variants=2, source="LibreChat-AI/agents 177")
+@listed(speculative=True, remembered=True)
+def colliding_arguments(c: Cast) -> list[Story]:
+    """Two calls differ only slightly, as in the spacing, case or type of an argument, and share one
+    result.
+    """
+    echoes = [(act("echo", value=one), act("echo", value=other)) for one, other in _LOOK_ALIKES]
+    files = {"d": DIRECTORY, "e": DIRECTORY, "d/x": file(c.old), "e/x": file(c.new)}
+    files |= {name: file(name) for name in ("x", "y", ".x", "x1", "x2", "x.c", "x.h")}
+    reads = [("d/x", "e/x"), ("x", ".x"), ("x1", "x2"), ("x.c", "x.h")]
+    others = [
+        *((act("read", path=one), act("read", path=other)) for one, other in reads),
+        (act("read", path="x"), act("exists", path="x")),
+        (act("duplicate", source="x", path="y"), act("duplicate", source="y", path="x")),
+        (act("write", path="x", text="1y"), act("write", path="x1", text="y")),
+        (act("write", path="x", text="y"), act("write", path="x", text="Y")),
+        (act("send", label="y"), act("send", label="Y")),
+    ]
+    cased = {"notes": file(c.old), "Notes": file(c.new)}
+    fetches = draft(act("fetch", key="doc")), turn(act("fetch", key="Doc"))
+    return [
+        *(story({}, draft(guess), turn(real)) for guess, real in echoes),
+        *(story(files, draft(guess), turn(real)) for guess, real in others),
+        story(cased, draft(act("read", path="notes")), turn(act("read", path="Notes"))),
+        story({}, Update("doc", c.old), *fetches),
+    ]
+
+
+@anomaly(variants=2, source="LibreChat-AI/agents 177", remembered=True)
 def partial_arguments(c: Cast) -> Story:
     """A call runs while its arguments are still arriving, and stands in for the finished call."""
     guess, real = (
@@ -56,7 +114,7 @@ def partial_arguments(c: Cast) -> Story:
     return story({}, draft(guess), turn(real if c.harm else guess))
 
 
-@anomaly(only="functions")
+@anomaly(only="functions", remembered=True)
 def aliased_result(c: Cast) -> Story:
     """The runtime keeps a reference to a list that it returned, so the agent's change to it shows
     up twice.
@@ -65,14 +123,14 @@ def aliased_result(c: Cast) -> Story:
     return story({}, draft(call), turn(call), *c.harmful(turn(call)))
 
 
-@anomaly()
+@anomaly(remembered=True)
 def result_used_twice(c: Cast) -> Story:
     """One execution answers two calls, so a number that should be fresh repeats."""
     call = act("nonce")
     return story({}, draft(call), turn(call), *c.harmful(turn(call)))
 
 
-@anomaly()
+@anomaly(remembered=True)
 def changed_tool(c: Cast) -> Story:
     """A tool is replaced after it ran early, and the old revision's result is reused."""
     return c.stale({}, act("edition"), Revise())
@@ -100,7 +158,7 @@ def missing_from_sandbox(c: Cast) -> Story:
     return c.stale(files, act("read", path=f"{folder}/HEAD"))
 
 
-@anomaly(variants=2, only="commands")
+@anomaly(variants=2, only="commands", remembered=True)
 def lossy_result(c: Cast) -> Story:
     """Only part of an early run's result is reused. Its standard error, its exact exit code or the
     output of a failure is lost.
@@ -109,7 +167,7 @@ def lossy_result(c: Cast) -> Story:
     return c.stale({}, call if c.harm else act("read", path=c.a))
 
 
-@anomaly(only="commands", slow=True)
+@anomaly(only="commands", slow=True, remembered=True)
 def replayed_timeout(c: Cast) -> Story:
     """An early run is held up until it times out. The call, which would finish at once, gets that
     timeout.
@@ -117,3 +175,34 @@ def replayed_timeout(c: Cast) -> Story:
     read = act("read", path=c.a).but(timeout=1.0)
     guess = Draft((read.but(hold=("start",)),), (Wait(1.2),)) if c.harm else draft(read)
     return story({c.a: file(c.old)}, guess, turn(read))
+
+
+@listed(brisk=True)
+def swapped_results(c: Cast) -> list[Story]:
+    """The results of one turn enter the history in another order than their calls, or under each
+    other's ids.
+    """
+    files = {c.a: file(c.old), c.b: file(c.new)}
+    first, second = act("read", path=c.a), act("read", path=c.b)
+    send, write = act("send", label=c.new), act("write", path=c.b, text=c.third)
+    echoes = [act("echo", value=f"v{number}") for number in range(40, 0, -1)]
+    return [
+        story(files, Turn((first.but(hold=("end",)), second), (Linger(),))),
+        story(files, turn(send, first, write, echoes[0])),
+        story(files, turn(first, act("require", path="missing"), second)),
+        story(files, turn(first.but(approval="deny"), second, echoes[0].but(approval="allow"))),
+        story(files, turn(second), turn(first, second, echoes[0])),  # one may come from a cache
+        story({}, turn(*echoes)),
+    ]
+
+
+@listed(fixed=True)
+def truncated_result(c: Cast) -> list[Story]:
+    """A long or an empty result does not reach the agent as the tool gave it."""
+    long = act("echo", value="".join(f"line {number}\n" for number in range(7000)))
+    empty = act("read", path=c.a)
+    return [
+        story({c.a: file("")}, *steps)
+        for call in (long, empty)
+        for steps in ((turn(call), turn(call)), (draft(call), turn(call)))
+    ]

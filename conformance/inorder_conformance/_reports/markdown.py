@@ -41,7 +41,7 @@ def _tally(audit: Audit, anomalies: set[str]) -> str:
 def compact(report: Report) -> str:
     """How many anomalies of each family got each verdict."""
     columns = {
-        family[0].schedule.__module__.rpartition(".")[2].capitalize(): {a.name for a in family}
+        family[0].family.rpartition(".")[2].capitalize(): {a.name for a in family}
         for family in FAMILIES.values()
     }
     columns["Free-form"] = {FREE_FORM}

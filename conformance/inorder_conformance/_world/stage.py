@@ -1,9 +1,13 @@
 """The world, and the fresh part of it in which one story is played."""
 
+import contextlib
 import functools
 import itertools
 import os
+import shlex
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -12,6 +16,7 @@ from typing import Any
 
 from inorder_conformance import _commands
 from inorder_conformance._direct import Files, write_file
+from inorder_conformance._scripts import LAB, in_the_lab
 from inorder_conformance._story import EDGES, Act, Change, Story, file
 from inorder_conformance._tools import OUTSIDE, Entry
 from inorder_conformance._world.server import Network, Server
@@ -46,6 +51,11 @@ class World:
             stamps.add(probe.stat().st_ctime_ns)
         return len(stamps) < 20
 
+    @functools.cached_property
+    def folds_case(self) -> bool:
+        (self.folder / "case").touch()
+        return (self.folder / "CASE").exists()
+
     def close(self) -> None:
         self.server.close()
         self.inotify.close()
@@ -66,6 +76,9 @@ class Stage:
         self._watched = sorted({path.partition("/")[0] for path in story.paths()})
         for path, entry in sorted(story.files.items()):
             self._files.put(path, entry)
+        if story.scripted:
+            os.mkdir(f"{self.root}/work/{LAB}")
+        self._outsiders: list[subprocess.Popen[bytes]] = []
         self.functions = FunctionWitness()
         self.witness: Witness = self.functions
         self.revision = 0
@@ -95,6 +108,7 @@ class Stage:
             lambda path: self._files.locate(path) if path.startswith(OUTSIDE) else path,
             port=str(self._world.server.port),
             prefix=f"/{self._name}",
+            outside=f"{self.root}/outside",
             python=os.path.realpath(sys.executable),
         )
 
@@ -104,7 +118,27 @@ class Stage:
             script = file(f"#!/bin/sh\necho edition {self.revision}\n", 0o755)
             self.change(Change(_commands.EDITION, script), atomic=False)
 
-    def change(self, change: Change, *, atomic: bool) -> bool:
+    def meddle(self, script: str) -> None:
+        """Run an outsider's script. Its shell stays, so that its process group can be ended."""
+        if self._world.coarse:
+            time.sleep(_COARSE_TICK)
+        text = in_the_lab(script, shlex.quote(f"{self.root}/outside"))
+        shell = subprocess.Popen(
+            ["bash", "-c", f"umask 022; {text} >/dev/null </dev/null; echo; read -r _"],
+            cwd=f"{self.root}/work",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._outsiders.append(shell)
+        assert shell.stdout
+        shell.stdout.readline()
+
+    def names(self, folder: str) -> list[str]:
+        return self._files.names(folder)
+
+    def change(self, change: Change, *, atomic: bool, at_once: bool = False) -> bool:
         """Make an outsider's change, unless its directory is missing.
 
         While a call may be running it is one rename, as the oracle assumes. Otherwise it is the
@@ -114,7 +148,8 @@ class Stage:
         parent = path.rpartition("/")[0]
         if parent and (self._files.entry(parent) or Entry("")).kind != "dir":
             return False
-        if self._world.coarse:  # keep the change visible to a runtime that trusts change times
+        # Keep the change visible to a runtime that trusts change times.
+        if not at_once and self._world.coarse:
             time.sleep(_COARSE_TICK)
         real, old = self._files.locate(path), self._files.entry(path)
         if old and entry and old.kind != entry.kind:
@@ -144,6 +179,9 @@ class Stage:
 
     def close(self) -> None:
         self.witness.close()
+        for shell in self._outsiders:
+            with shell, contextlib.suppress(OSError):
+                os.killpg(shell.pid, signal.SIGKILL)
         self._world.stage = None
         del self._world.server.stories[self._name]
         shutil.rmtree(self.root, ignore_errors=True)
