@@ -1,0 +1,1 @@
+"""Which real toolchains are reused, and what that costs."""
