@@ -5,6 +5,7 @@ For a long campaign: `python -m tests.executor.differential --sequences 10000`.
 
 import argparse
 import contextlib
+import fcntl
 import os
 import shutil
 import stat
@@ -76,6 +77,19 @@ PROGRAMS = [
     f'{PYTHON} -c \'import module; module.move("{{p}}", "{{q}}")\'',
     "echo 'print({v})' >> module.py",
 ]
+PROBE = f"{PYTHON} -I {Path(__file__).with_name('kernel_probe.py')}"
+KERNEL = [
+    "flock -n {p} echo {v}",
+    "flock -ns {p} cp {p} {q}",
+    f"{PROBE} lock {{p}}",
+    f"{PROBE} machine 0",
+    f"{PROBE} ring {{p}}",
+    f"{PROBE} storm {{v}}",
+    "ln -f {p} {q}; stat -c %h {p} {q}",
+    "ln {p} ../outside/new && rm {p}",
+    "mv twin {p}; stat -c %h ../outside/far",
+    "[ {p} -ef {q} ]",
+]
 # Each is drafted with one filter and called with another. Writes come before any output, since
 # plain bash gives either answer when `head` closes the pipe.
 HEADS = [
@@ -89,13 +103,14 @@ HEADS = [
 DRAFTED_FILTER = " | tail -n 7 | cat"
 FILTERS = ["tail -1", "head -40", "grep 1", "grep -c -v 2", "sort -r | uniq -c", "wc -l"]
 PIPELINES = [f"{head} |  {each}" for head in HEADS for each in FILTERS]
-PATHS = ["a", "b", "c", "d", "d/a", "new", "link", "link/a", "../outside/a"]
+PATHS = ["a", "b", "c", "d", "d/a", "new", "link", "link/a", "../outside/a", "twin"]
 FILES = {
     "a": "1\n",
     "b": "2\n",
     "c": "1\n",
     "d/a": "1\n",
     "../outside/a": "1\n",
+    "../outside/far": "1\n",  # and its hard link `twin`
     "script": '#!/bin/sh\nwc -c "$1"\n',
     "Makefile": "out: a\n\tcp a out\n",
     "module.py": "import os\ndef move(p, q):\n    print(open(p).read())\n    os.replace(p, q)\n",
@@ -143,7 +158,32 @@ def restrict(path):
     path.chmod(0o700)
 
 
+def link_outside(path):
+    os.link(path, next(p for p in path.parents if p.name == "work").with_name("outside") / "more")
+
+
+def hold_lock(path):
+    """The lock lasts for the turn."""
+    fd = os.open(path, os.O_RDONLY)
+    fcntl.flock(fd, fcntl.LOCK_EX)
+    return fd
+
+
+def hold_record_lock(path):
+    fd = os.open(path, os.O_RDWR)
+    fcntl.fcntl(fd, fcntl.F_OFD_SETLK, bytes([fcntl.F_WRLCK]) + bytes(31))
+    return fd
+
+
+def release(fd):
+    """Closing is not enough: a child that is being forked shares the locks."""
+    fcntl.flock(fd, fcntl.LOCK_UN)
+    fcntl.fcntl(fd, fcntl.F_OFD_SETLK, bytes([fcntl.F_UNLCK]) + bytes(31))
+    os.close(fd)
+
+
 OUTSIDERS = [edit, edit_unseen, retarget, hide_and_restore, restrict, Path.unlink, Path.mkdir]
+OUTSIDERS += [link_outside, hold_lock, hold_record_lock]
 
 
 @attrs.frozen
@@ -163,7 +203,9 @@ def turns(draw, focus):
     paths = st.sampled_from(focus)
     commands = st.builds(
         lambda text, p, q, v: text.format(p=p, q=q, v=v),
-        st.sampled_from(WRITES + READS + READS + PROGRAMS + PIPELINES[::5] + PIPELINES[1::7]),
+        st.sampled_from(
+            WRITES + READS + READS + PROGRAMS + KERNEL + PIPELINES[::5] + PIPELINES[1::7]
+        ),
         paths,
         paths,
         st.integers(0, 5),
@@ -234,13 +276,15 @@ class Twins:
         self._reset(any("git" in c for turn in sequence for c in (*turn.commands, turn.wrong)))
         for turn, following in zip(sequence, [*sequence[1:], None], strict=True):
             self._draft(turn, following)
-            if turn.outsider is not None:
-                act, path = turn.outsider
-                for root in (self._ours, self._twin):
-                    with contextlib.suppress(OSError):
-                        act(root / "work" / path)
-            for commands in [turn.commands] if turn.batch else [[c] for c in turn.commands]:
-                self._compare(commands)
+            with contextlib.ExitStack() as held:
+                if turn.outsider is not None:
+                    act, path = turn.outsider
+                    for root in (self._ours, self._twin):
+                        with contextlib.suppress(OSError):
+                            if (fd := act(root / "work" / path)) is not None:
+                                held.callback(release, fd)
+                for commands in [turn.commands] if turn.batch else [[c] for c in turn.commands]:
+                    self._compare(commands)
         if any("git" in command for turn in sequence for command in turn.commands):
             index = [
                 bash("git ls-files --stage", root / "work") for root in (self._ours, self._twin)
@@ -264,6 +308,7 @@ class Twins:
             shutil.copytree(
                 self._template, root, True, ignore, copy_function=shutil.copy, dirs_exist_ok=True
             )
+            os.link(root / "outside/far", root / "work/twin")
 
     def _draft(self, turn, following):
         chains = {

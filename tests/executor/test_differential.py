@@ -1,7 +1,17 @@
 import pytest
 
 from inorder._sandbox import Promotion, Sandbox, Validation
-from tests.executor.differential import Turn, Twins, campaign, edit
+from inorder._sandbox.locks import Locks
+from tests.executor.differential import (
+    KERNEL,
+    Turn,
+    Twins,
+    campaign,
+    edit,
+    hold_lock,
+    hold_record_lock,
+    link_outside,
+)
 
 
 def test_generated_sequences_agree_with_plain_bash(tmp_path, log):
@@ -31,3 +41,24 @@ def test_the_comparison_catches_a_broken_executor(tmp_path, monkeypatch, method,
         monkeypatch.setattr(Sandbox, method, fault)
         with pytest.raises(AssertionError):
             twins.check(sequence)
+
+
+@pytest.mark.parametrize("outsider", [None, hold_lock, hold_record_lock, link_outside, edit])
+def test_what_toolchains_ask_of_the_kernel(tmp_path, outsider):
+    twins = Twins(tmp_path)
+    with twins.shell:
+        for text in KERNEL:
+            command, act = text.format(p="a", q="b", v=2), outsider and (outsider, "a")
+            if not outsider or "{p}" in text:
+                twins.check([Turn([command], "chain", "", True, act, False)])
+    if outsider:
+        assert twins.counts["dependency check"] > 0
+    else:
+        assert twins.counts["reused"] >= len(KERNEL) - 2  # not the ring, and seldom the storm
+
+
+def test_the_comparison_catches_an_executor_that_ignores_locks(tmp_path, monkeypatch):
+    twins = Twins(tmp_path)
+    monkeypatch.setattr(Locks, "take", lambda _, reads: {r.resource: r.version for r in reads})
+    with twins.shell, pytest.raises(AssertionError, match="flock"):
+        twins.check([Turn(["flock -n a true"], "chain", "", True, (hold_lock, "a"), False)])
