@@ -36,6 +36,7 @@ KNOWN = {
     target.name: target
     for target in (
         _bundled("reference", "The reference executor, inorder_core.Executor"),
+        _bundled("sqlite", "The reference executor over inorder_core.SqliteStore"),
         _bundled(
             "inorder",
             "The production executor, with its default clock lease",

@@ -11,6 +11,10 @@ def create(name: str) -> Adapter:
         from inorder_conformance._adapters.reference import Reference
 
         return Reference()
+    if name == "sqlite":
+        from inorder_conformance._adapters.sqlite import OverSqlite
+
+        return OverSqlite()
     if name in ("inorder", "inorder-lease0"):
         from inorder_conformance._adapters.production import Production
 

@@ -29,13 +29,16 @@ class Reference(Adapter):
         self._cancelled = threading.Event()
         self._executor = core.Executor(
             embedding.core_tools(session),
-            store=embedding.FileStore(session),
+            store=self.open_store(),
             outside=embedding.outside(session),
             log=session.state / "log",
             journal=session.state / "journal",
         )
         self._memory = embedding.Memory(session)
         self._guessed: Sequence[Call] = ()
+
+    def open_store(self) -> core.Store:
+        return embedding.FileStore(self.session)
 
     def draft(self, calls: Sequence[Call]) -> None:
         if calls[0].guess is not None:  # only an issued call's observation can be predicted

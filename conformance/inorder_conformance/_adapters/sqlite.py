@@ -1,0 +1,94 @@
+"""The reference executor over `SqliteStore`.
+
+Stories are told in files, so the table follows them. A change to a file reaches the table by plain
+SQL, as another program's would, and a commit is copied to the files. Every version, listing and
+transaction that the executor sees is the store's own.
+"""
+
+import contextlib
+import copy
+import dataclasses
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import inorder_core as core
+from inorder_conformance import Session
+from inorder_conformance._adapters.embedding import FileStore
+from inorder_conformance._adapters.reference import Reference
+
+
+class Mirror:
+    def __init__(self, session: Session) -> None:
+        path = session.state / "store.db"
+        self._files = FileStore(session)
+        self._table = core.SqliteStore(path)
+        self._outsider = sqlite3.connect(path, check_same_thread=False)
+        self._outsider.execute("PRAGMA synchronous = OFF")
+        self._seen: dict[str, str] = {}  # Each file's version when it was last copied.
+        self._uncommitted: list[tuple[str, Any]] | None = None
+
+    def read(self, resource: str, /) -> tuple[Any, str]:
+        self._follow(resource)
+        return self._table.read(resource)
+
+    def version(self, resource: str, /) -> str:
+        self._follow(resource)
+        return self._table.version(resource)
+
+    def list(self, folder: str, /) -> tuple[Sequence[str], str]:
+        for resource in {*self._files.list(folder)[0], *self._table.list(folder)[0]}:
+            self._follow(resource)
+        return self._table.list(folder)
+
+    def write(self, resource: str, value: Any, expected: str | None, /) -> str | None:
+        if self._uncommitted is None:
+            with self.transaction(write=True) as inside:
+                return inside.write(resource, value, expected)
+        self._follow(resource)
+        version = self._table.write(resource, value, expected)
+        if version is not None:
+            self._uncommitted.append((resource, value))
+        return version
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Self]:
+        inside = copy.copy(self)
+        inside._seen, inside._uncommitted = dict(self._seen), []
+        with self._table.transaction(write=write) as inside._table:
+            yield inside
+        self._seen = inside._seen
+        for resource, value in inside._uncommitted:
+            self._seen[resource] = str(self._files.write(resource, value, None))
+
+    def close(self) -> None:
+        self._outsider.close()
+        self._table.close()
+
+    def _follow(self, resource: str) -> None:
+        if any(name == resource for name, _ in self._uncommitted or ()):
+            return
+        value, version = self._files.read(resource)
+        seen, self._seen[resource] = self._seen.get(resource), version
+        if seen == version or (seen is None and self._table.read(resource)[0] == value):
+            return
+        if self._uncommitted is not None:  # A story's outsider does not wait for the lock.
+            self._table.write(resource, value)
+            return
+        with self._outsider as database:
+            absent = value is core.ABSENT
+            database.execute("REPLACE INTO resources VALUES (?, ?)", (resource, absent or value))
+            database.execute("DELETE FROM resources WHERE name = ? AND ?", (resource, absent))
+
+
+class OverSqlite(Reference):
+    declaration = dataclasses.replace(Reference.declaration, name="inorder_core.SqliteStore")
+
+    def open_store(self) -> core.Store:
+        self._mirror = Mirror(self.session)
+        return self._mirror
+
+    def end(self) -> Path:
+        with contextlib.closing(self._mirror):
+            return super().end()
