@@ -4,7 +4,7 @@ READY := .venv/ready
 HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
 
 .PHONY: setup test lint check-spec check-spec-deep conform audit-targets campaign differential \
-	prove mutate bench pins
+	prove mutate bench pins pythons transfers
 
 setup: $(READY)
 
@@ -42,6 +42,13 @@ campaign: setup
 
 differential: setup
 	$(BIN)/python -m tests.executor.differential --sequences 10000
+
+transfers: setup
+	$(BIN)/python -m tests.reference.transfers 10000
+
+# Needs micromamba. `make pythons PYTHONS=3.14` tries one.
+pythons: setup
+	$(BIN)/python -m tests.packaging.pythons $(PYTHONS)
 
 prove: setup
 	$(BIN)/python -m proofs

@@ -1,15 +1,17 @@
 import pytest
 
 import inorder
-from tests.executor.support import checked
+from tests.executor.support import checked, disagreements, issued_into
 
 
 @pytest.fixture
 def log(tmp_path):
-    """A place for a log, which must pass the protocol's check when the test ends."""
+    """A place for a log. When the test ends, it must pass the check and agree with each result."""
     path = tmp_path / "run.jsonl"
-    yield path
+    with issued_into(path) as tickets:
+        yield path
     checked(path)
+    assert disagreements(path, tickets) == []
 
 
 @pytest.fixture

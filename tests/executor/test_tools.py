@@ -3,12 +3,14 @@
 import asyncio
 import threading
 
+import attrs
 import pytest
 
 from inorder import Call, Caveat, Effect, Executor, MemoryStore, Outcome, Shell, Tool, UnknownTool
+from inorder._executor.driver import Driver
 from inorder._executor.speculation import MAX_AGE, MAX_CANDIDATES
 from inorder._sandbox.evidence import Limits
-from tests.executor.support import PATIENCE, asynchronous, turns, until
+from tests.executor.support import PATIENCE, asynchronous, disagreements, issued_into, turns, until
 
 
 def get(ctx, name):
@@ -340,3 +342,52 @@ def test_an_executor_refuses_a_second_loop_and_use_after_closing():
 def test_a_bad_option_is_named(options, message):
     with pytest.raises((TypeError, ValueError, OSError), match=message):
         Executor(**options)
+
+
+@asynchronous
+async def test_a_result_that_differs_from_its_logged_answer_is_noticed(tmp_path, monkeypatch):
+    answer = Driver._answer
+
+    def adding_a_caveat(driver, given):
+        answer(driver, attrs.evolve(given, caveats=frozenset({Caveat.BY_VALUE})))
+
+    with issued_into(tmp_path / "log") as tickets:
+        async with Executor(tools=TOOLS, log=tmp_path / "log") as ex:
+            await ex.issue(ADD)
+            monkeypatch.setattr(Driver, "_answer", adding_a_caveat)
+            wrong = await ex.issue(ADD)
+    assert [result for result, _ in disagreements(tmp_path / "log", tickets)] == [wrong]
+
+
+@asynchronous
+async def test_a_call_that_runs_with_no_journal_entry_says_so(tmp_path, monkeypatch, log):
+    def full(file, data):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("inorder_core._journal.write_all", full)
+    async with Executor(tools=TOOLS, journal=tmp_path / "journal", log=log) as ex:
+        ex.speculate(ADD)
+        await ex.settle()
+        result = await ex.issue(ADD)
+    assert result.value == 1
+    assert "could not be journalled" in result.reason
+    assert "ran with no journal entry" in result.reason
+
+
+@asynchronous
+async def test_an_opaque_read_that_failed_beside_another_runs_again_at_the_head(log):
+    failed = asyncio.Event()
+
+    async def first():
+        await failed.wait()
+        await asyncio.sleep(0.01)
+
+    async def second():
+        if not failed.is_set():
+            failed.set()
+            raise RuntimeError("too many connections")
+        return "fine"
+
+    tools = [Tool(each, Effect.OPAQUE) for each in (first, second)]
+    async with Executor(tools=tools, log=log) as ex:
+        assert (await ex.call_batch([Call("first"), Call("second")]))[1].value == "fine"

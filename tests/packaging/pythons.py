@@ -37,7 +37,7 @@ def run(*command, folder=ROOT, status=0):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
     output = done.stdout + done.stderr
     if done.returncode != status or "Traceback" in output:
-        sys.exit(f"{output}\nFailed with status {done.returncode}: {str(command):.300}")
+        sys.exit(f"{output}\nFailed with status {done.returncode}: {command!s:.300}")
 
 
 def examples(page):
