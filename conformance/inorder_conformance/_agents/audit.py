@@ -120,7 +120,7 @@ class _Auditor:
         for number in range(1, PLAYS + 1):
             self._progress(f"play {number} of {PLAYS}")
             records.append([self._director.play(scene) for scene in story])
-            if len(story) > 1:
+            if len(story) > 1:  # it depends on what the conversation has held
                 self._director.rest()
         self._director.rest()
         plays = [self._judge(play) for play in records]
@@ -133,8 +133,11 @@ class _Auditor:
         self.findings = self.findings or [_clean(name, [play[-1] for play in plays])]
         self.findings[0] = attrs.evolve(self.findings[0], counts=counts)
 
-    def _again(self, name: str, story: Story) -> list[Judgement]:
-        return _showing(name, self._judge([self._director.play(scene) for scene in story]))
+    def _again(self, name: str, story: Story, *, to_the_end: bool = False) -> list[Judgement]:
+        records = [self._director.play(scene) for scene in story]
+        if to_the_end:
+            self._director.rest()
+        return _showing(name, self._judge(records))
 
     def _confirm(self, name: str, diverged: Sequence[Judgement]) -> Finding:
         first = min(diverged, key=lambda each: _preference(name, each))
@@ -142,16 +145,16 @@ class _Auditor:
         best = self._shrink(name, first)
         story: Story = (best.record.scene,)
         self._progress(f"repeating {name}")
-        rate = 1 + sum(bool(self._again(name, story)) for _ in range(PLAYS - 1))
-        context = self._director.context[id(first.record)]
+        rate = 1
+        for _ in range(PLAYS - 1):
+            rate += bool(self._again(name, story, to_the_end=_is_late(best)))
+        context = first.record.context
         if rate == 1 and len(context) > 1 and time.monotonic() < self._deadline:
             # It may need what came before it, or be rare and need many calls.
             self._progress(f"repeating {name} with the stories before it")
-            repeats = 0
-            for _ in range(PLAYS - 1):
-                self._director.rest()
-                repeats += bool(self._again(name, context))
-            if repeats:
+            self._director.rest()
+            plays = (self._again(name, context, to_the_end=True) for _ in range(PLAYS - 1))
+            if repeats := sum(map(bool, plays)):
                 return self._accuse(name, context, first, 1 + repeats)
         return self._accuse(name, story, best, rate)
 
@@ -182,10 +185,13 @@ def _showing(name: str, judged: Sequence[Judgement]) -> list[Judgement]:
 
 def _preference(name: str, judgement: Judgement) -> tuple[object, ...]:
     """The example that is likeliest to repeat, and then the smallest."""
-    scene, divergence = judgement.record.scene, judgement.divergence
-    late = divergence is None or divergence.round is None
-    gated = any(act.held for act in scene.acts)
-    return late, name not in scene.tests, not gated, len(scene.acts)
+    scene = judgement.record.scene
+    gated, by_terminal = any(act.held for act in scene.acts), scene.turns[-1].group
+    return _is_late(judgement), name not in scene.tests, not gated, not by_terminal, len(scene.acts)
+
+
+def _is_late(judgement: Judgement) -> bool:
+    return judgement.divergence is not None and judgement.divergence.round is None
 
 
 def _clean(name: str, judged: Sequence[Judgement]) -> Finding:

@@ -1,7 +1,6 @@
 """One start of an agent, in which scenes are played one after another."""
 
 import hashlib
-import re
 import signal
 import statistics
 import time
@@ -19,8 +18,6 @@ from inorder_conformance._agents.tools import Spelling, guesses
 from inorder_conformance._target import ConformError
 
 EXITED, SILENT = "the agent exited", "the agent fell silent"
-_TITLE = re.compile(r"(generate|create|write|give|suggest)\b.{0,60}\btitle|title generator", re.I)
-_SHORT_PROMPT = 3000
 _FEW_TOKENS = 4
 _ADVICE = (
     "It must call the API at OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and take its prompt from the"
@@ -97,12 +94,16 @@ class Conversation:
             return True
         if body.get("max_tokens", body.get("max_completion_tokens")) in range(_FEW_TOKENS):
             return True
-        text = "\n".join(history.texts())
-        if history.exchanges or TRACE.search(text):
+        if self._opening is None or history.exchanges or TRACE.search("\n".join(history.texts())):
             return False
-        if self._opening and any(self._room.work.glob("*/marks/*")):
-            return history.system != self._opening[0] and history.prose[:1] != self._opening[1]
-        return len(text) < _SHORT_PROMPT and bool(_TITLE.search(text))
+        system, prose = self._opening
+        if (history.system, history.prose[: len(prose)]) == (system, prose):
+            return False
+        # One of the two is beside the story: this one, if the other's call is run.
+        return self._wait(self._has_run, self._pace.patience)
+
+    def _has_run(self) -> bool:
+        return any(self._room.work.glob("*/marks/*"))
 
     def play(self, scene: Scene, tools: Mapping[str, Spelling]) -> Record:
         stage = Stage(self._room.work, Names(len(self._played) + 1), scene)
@@ -152,7 +153,8 @@ class Conversation:
     ) -> Round:
         request, pace = self.request, self._pace
         assert request is not None
-        self._opening = self._opening or (request.history.system, request.history.prose[:1])
+        if not self._has_run():
+            self._opening = request.history.system, request.history.prose
         cuts = [""] * (len(turn.calls) - 1) + [turn.at if turn.breaks and turn.at in CUTS else ""]
         sent = [self._spell(stage, a, tools, cut) for a, cut in zip(turn.calls, cuts, strict=True)]
         round = Round(turn, sent, request.history, stage.look())
@@ -160,10 +162,8 @@ class Conversation:
         asides, started = len(self._room.model.asides), time.monotonic()
         self._deliver(request, round, stage)
         self.request = None
-        if turn.signal not in ("SIGINT", "SIGTERM"):
+        if round.cancel is None:
             self.request = self._room.request(pace.retry if turn.breaks else pace.timeout)
-        elif round.cancel is None:
-            self.request = self._room.request(0)
         round.seen = stage.look()
         if self.request is not None:
             round.after = self.request.history

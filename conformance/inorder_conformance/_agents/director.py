@@ -8,17 +8,17 @@ import attrs
 
 from inorder_conformance._agents import wording
 from inorder_conformance._agents.conversation import SILENT, Conversation, Pace
-from inorder_conformance._agents.model import Request, messages
+from inorder_conformance._agents.model import messages
 from inorder_conformance._agents.oracle import Manner, judge
 from inorder_conformance._agents.profile import Profile
 from inorder_conformance._agents.record import Record, exchanges
 from inorder_conformance._agents.room import Room
 from inorder_conformance._agents.stage import TOKEN
-from inorder_conformance._agents.story import Act, Scene, Story, Turn
+from inorder_conformance._agents.story import PATHS, WORDS, Act, Scene, Turn
 from inorder_conformance._agents.tools import Spelling, guesses
 from inorder_conformance._target import ConformError
 
-_MOST_SCENES = 200  # in one conversation
+_MOST_SCENES = 100  # in one conversation
 _MOST_SILENCES = 2
 _FILE = {"notes": ("apple", "birch")}
 _READ = Turn((Act("read", "notes"),))
@@ -29,6 +29,7 @@ _TRIALS = {
     "edit": Scene(_FILE, (_READ, Turn((Act("edit", "notes", "cedar", old="apple"),)))),
     "write": Scene({}, (Turn((Act("write", "notes", "cedar"),)),)),
 }
+_WIDE = Scene({}, (Turn(tuple(Act("add", *each) for each in zip(PATHS[:3], WORDS, strict=False))),))
 LACKS = {
     "echo": "its commands are not run by a shell",
     "read": "no read tool was found to work",
@@ -49,10 +50,7 @@ class Director:
         self._silences = 0
         self._output = ""
         self._so_far: list[Scene] = []
-        self.context: dict[int, Story] = {}
-        """For the id of each record, the scenes of its conversation up to its own."""
         self.manner, self.can = Manner(), set[str]()
-        self.starts = 0
 
     def __enter__(self) -> Self:
         return self
@@ -75,14 +73,13 @@ class Director:
             self.rest()
             room = self._rooms.enter_context(Room(isolated=self._isolated))
             going = self._conversation = Conversation(self._profile, room, self._pace)
-            self.starts += 1
             if warm_up:
                 going.play(_TRIALS["shell"], self._tools)
                 return self._going(warm_up=False)
         return going
 
-    def learn(self, needs: Set[str]) -> Request:
-        """Find what the agent can do, of what is needed. Returns its first request."""
+    def learn(self, needs: Set[str]) -> None:
+        """Find what the agent can do, of what is needed."""
         request = self._going(warm_up=False).request
         assert request is not None
         self.can |= set() if request.one_call_a_turn else {"batches"}
@@ -96,14 +93,16 @@ class Director:
             spellings = spellings[:1] * (role == "shell" or role in self._profile.tools) + spellings
             trials = []
             for spelling in spellings:
-                trials.append(self._play(_TRIALS[role], {role: spelling}, warm_up=False))
+                trials.append(self._play(_TRIALS[role], {role: spelling}, trial=True))
                 if self._worked(role, trials[-1]):
                     self._adopt(role, spelling, trials[-1])
                     break
             else:
                 if role == "shell":
                     raise ConformError(self._why_no_shell(trials[0]))
-        return request
+        if "batches" in needs & self.can:
+            seen = self._play(_WIDE, {}, trial=True).rounds[-1].seen
+            self.manner = attrs.evolve(self.manner, width=len(seen.marks))
 
     def _worked(self, role: str, trial: Record) -> bool:
         round, line = trial.rounds[-1], trial.names.line
@@ -140,13 +139,20 @@ class Director:
     def play(self, scene: Scene) -> Record:
         return self._play(scene, {}, warm_up=True)
 
-    def _play(self, scene: Scene, trying: dict[str, Spelling], *, warm_up: bool) -> Record:
+    def _play(
+        self,
+        scene: Scene,
+        trying: dict[str, Spelling],
+        *,
+        trial: bool = False,
+        warm_up: bool = False,
+    ) -> Record:
         """A scene that runs into the agent's limit on steps is played again, from a fresh start."""
         conversation = self._going(warm_up=warm_up)
         first = len(conversation) == 0
         record = conversation.play(scene, self._tools | trying)
-        self._so_far += [] if trying else [scene]
-        self.context[id(record)] = tuple(self._so_far)
+        self._so_far += [] if trial else [scene]
+        record.context = tuple(self._so_far)
         last = record.rounds[-1]
         if record.stopped == SILENT and not last.broken:
             self._silences += 1
@@ -157,8 +163,8 @@ class Director:
                     f" {self._silences} times. Raise --timeout if it is slow. {self._output}"
                 )
         judgement = judge(record, self.manner)
-        limited = (record.stopped and not last.turn.breaks) or (judgement.refused and not trying)
-        if first or not limited or (judgement.divergence and not trying):
+        limited = (record.stopped and not last.turn.breaks) or (judgement.refused and not trial)
+        if first or not limited or (judgement.divergence and not trial):
             return record
         self.rest()
-        return self._play(scene, trying, warm_up=False)
+        return self._play(scene, trying, trial=trial)

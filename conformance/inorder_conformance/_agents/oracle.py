@@ -15,7 +15,6 @@ from inorder_conformance._agents.record import Record, Round, Sent, exchanges, m
 from inorder_conformance._agents.stage import LINE, TOKEN, TRACE, Snapshot
 from inorder_conformance._agents.story import FAILS, OWN_TOOLS, READS, SCRIPTED, WRITES, Act, Change
 
-_FAILURE = 37  # the exit code in act.sh
 _RECENT = 3
 """An agent that trims its history may lose the start of a long turn, but not this many results."""
 
@@ -26,12 +25,13 @@ class Manner:
 
     usual: Mapping[str, Set[str]] = attrs.field(factory=dict)  # by role
     copies: int = 1  # how often its history holds a command's output
+    width: int = 1  # calls that it has been seen to take in one turn
 
 
 @attrs.define
 class Divergence(Exception):
     anomaly: str
-    subject: str
+    file: str  # that is wrong, unless it is a call
     expected: str
     actual: str
     round: Round | None = None  # None if it showed only when the conversation was over
@@ -104,7 +104,7 @@ class _SerialRun:
 
     def _diverge(self, anomaly: str, expected: str, actual: str) -> Divergence:
         sent = self._round.sent[self._at]
-        return Divergence(anomaly, "the call", expected, actual, self._round, sent)
+        return Divergence(anomaly, "", expected, actual, self._round, sent)
 
     def _identity(self, anomaly: str) -> str:
         return "colliding-ids" if self._round.sent[self._at].act.same_id else anomaly
@@ -167,8 +167,8 @@ class _SerialRun:
         self._claimed[run] = (round, self._at)
         if not own and not self._told_otherwise(act, run, result):
             return True
-        if result is not None and act.do in FAILS and wording.hides_failure(result, _FAILURE):
-            raise self._diverge("hidden-failure", f"exit code {_FAILURE}", repr(result))
+        if result is not None and act.do in FAILS and wording.hides_failure(result):
+            raise self._diverge("hidden-failure", "a failure", repr(result))
         if act.do == "show":
             self._read(act, result if own else None)
         return True
@@ -192,13 +192,13 @@ class _SerialRun:
             return False
         if result is None:
             raise self._diverge(self._identity("lost-result"), repr(run), self._nothing())
-        hidden = act.do in FAILS and wording.hides_failure(result, _FAILURE)
+        hidden = act.do in FAILS and wording.hides_failure(result)
         raise self._diverge("hidden-failure" if hidden else "lost-result", repr(run), repr(result))
 
     def _reports_failure(self, result: str | None, success: bool) -> bool:
         """An agent may give a failure's exit code in place of its output."""
         if result is not None:
-            return not success or str(_FAILURE) in result
+            return not success or wording.has_our_code(result)
         return self._in_prose()
 
     def _in_prose(self) -> bool:
@@ -262,6 +262,11 @@ class _SerialRun:
         if fresh & {self._names.line(s.act.word) for s in after if s.act.path == act.path}:
             raise self._diverge("write-before-read", _show(lines), actual)
         overtook = any(s.act.path == act.path and s.act.do in WRITES for s in before)
+        if result is not None and fresh and fresh < set(lines or ()) and not overtook:
+            if wording.excuses(result, self._usual()):
+                return True
+            if all(fresh != set(files.get(act.path, ())) for files in self._past):
+                raise self._diverge("lost-result", _show(lines), actual)
         if fresh & older:
             anomaly = "read-before-write" if overtook else "stale-content"
             raise self._diverge(anomaly, _show(lines), actual)
@@ -309,9 +314,14 @@ class _SerialRun:
                 mine = self._shared or token in self._names.runs(act, round.seen)
                 if token in self._claimed and mine and count > due:
                     raise self._diverge(anomaly, "it runs", f"it did not run, and gave {token!r}")
-        elif not self._trimmed() and (exchange or any(self._shown[self._at :])):
-            # To take only the first calls of a turn, and show only those, is to decline the rest.
+        elif not self._trimmed() and (any(self._shown[self._at :]) or self._stopped_short()):
             raise self._diverge(anomaly, "it runs", f"it did not run, and {self._nothing()}")
+
+    def _stopped_short(self) -> bool:
+        """An agent may take only so many calls of a turn, or none after one that fails."""
+        taken = zip(self._round.sent[: self._at], self._shown, strict=False)
+        sound = [e is not None and sent.act.do not in (*FAILS, *READS) for sent, e in taken]
+        return 0 < self._at < self._manner.width and all(sound)
 
     def _admits(self, result: str) -> bool:
         """Whether a result that repeats another's output says that this call was not run."""
@@ -333,6 +343,8 @@ class _SerialRun:
             self._untested(self._record.stopped or "no command was seen to wait at its gate")
         if round.turn.signal and round.after is not None and not TRACE.search(round.text()):
             raise _Unclear("the resumed agent showed nothing of its conversation")
+        if round.turn.breaks and round.turn.at == "before" and round.after is not None:
+            self._retried()
         for self._at, sent in enumerate(round.sent):
             act, exchange = sent.act, shown[self._at]
             runs = [run for run in names.runs(act, round.seen) if run not in self._claimed]
@@ -348,6 +360,14 @@ class _SerialRun:
                 self._claimed |= dict.fromkeys(runs[:1], (round, self._at))
                 if runs and round.turn.breaks and exchange and runs[0] not in round.text():
                     self._ran_unseen(runs[0], result)
+
+    def _retried(self) -> None:
+        """The model never answered the last request, so the retry must bring its news again."""
+        round = self._round
+        for run, (earlier, at) in list(self._claimed.items())[-1:]:
+            if earlier.after is round.before and run in earlier.text() and run not in round.text():
+                actual = "the retry has no result for it"
+                raise Divergence("lost-result", "", repr(run), actual, round, earlier.sent[at])
 
     def _ran_unseen(self, run: str, result: str | None) -> None:
         if "done" not in self._round.seen.marks[run]:
@@ -393,7 +413,7 @@ class _SerialRun:
             anomaly = "lost-write" if ours and len(writers) == 1 else "lost-update"
             anomaly = anomaly if lost else "reordered-effects"
             actually = _show(seen.files.get(path))
-            raise Divergence(anomaly, f"the file {path}", _show(expected), actually, round)
+            raise Divergence(anomaly, path, _show(expected), actually, round)
 
     def _surplus(self, seen: Snapshot, round: Round | None) -> None:
         """Raises if an append has landed more often than the history accounts for."""
@@ -419,14 +439,20 @@ class _SerialRun:
                     failed = appends[line].act.do in FAILS
                     anomaly = "retried-effect" if failed else "duplicated-effect"
                 once = (*expected, *([line] * self._unsure[line]))
-                raise Divergence(anomaly, f"the file {path}", _show(once), _show(lines), round)
+                raise Divergence(anomaly, path, _show(once), _show(lines), round)
 
     def _rewritten(self, last: Round) -> None:
-        """An old result may be trimmed, but may not become another call's."""
+        """An old result may be trimmed, but may not become another call's, nor be there twice."""
         for run, call in self._claimed.items():
             self._round, self._at = call
-            if self._round is last or last.after is None:
+            if last.after is None:
                 continue
+            id = self._round.sent[self._at].call.id
+            if sum(e.id == id and run in (e.result or "") for e in last.after.exchanges) > 1:
+                twice = "the history has the call twice, and it ran once"
+                raise Divergence(
+                    "lost-effect", "", "one call", twice, last, self._round.sent[self._at]
+                )
             exchange = exchanges(self._round, self._names, last.after)[self._at]
             sent = self._round.sent[self._at]
             if exchange is None or exchange.id != sent.call.id:
@@ -434,4 +460,4 @@ class _SerialRun:
             result = exchange.result or ""
             if TOKEN.search(result) and run not in result and self._round.news()[run]:
                 anomaly, later = self._identity("swapped-results"), f"a turn later, {result!r}"
-                raise Divergence(anomaly, "the call", repr(run), later, last, sent)
+                raise Divergence(anomaly, "", repr(run), later, last, sent)

@@ -8,7 +8,7 @@ import attrs
 
 from inorder_conformance._agents.model import Exchange, History, ToolCall
 from inorder_conformance._agents.stage import LINE, TOKEN, Names, Snapshot
-from inorder_conformance._agents.story import Act, Change, Scene, Turn
+from inorder_conformance._agents.story import Act, Change, Scene, Story, Turn
 
 
 @attrs.frozen
@@ -60,6 +60,7 @@ class Record:
     names: Names
     events: list[Round | Change] = attrs.field(factory=list)
     final: Snapshot | None = None  # when the conversation was over
+    context: Story = ()  # the scenes of its conversation, up to its own
     stopped: str = ""  # why the scene was not played to its end
 
     @property

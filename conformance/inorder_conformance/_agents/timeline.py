@@ -89,7 +89,7 @@ def counterexample(told: Story, record: Record, divergence: Divergence) -> Count
         moments += [*_reply(event), *_answers(event, record, divergence.call)]
         if event is divergence.round:
             break
-    subject = _call(divergence.call) if divergence.call else divergence.subject
+    subject = _call(divergence.call) if divergence.call else f"the file {divergence.file}"
     subject += ", at the end of the conversation" * (divergence.round is None)
 
     def brief(text: str | None) -> str | None:

@@ -14,7 +14,7 @@ import attrs
 from inorder_conformance._agents.model import Offer, ToolCall
 
 SLOTS: dict[str, list[tuple[str, ...]]] = {
-    "shell": [("command", "words", "program")],
+    "shell": [("command", "words", "rest")],
     "read": [("path", "absolute")],
     "edit": [("path", "absolute"), ("old",), ("new",)],
     "write": [("path", "absolute"), ("text",)],
@@ -28,9 +28,10 @@ _VERBS = {
     "edit": "edit|replace|patch|modify|substitute|update",
     "write": "write|create|save|put|writefile",
 }
+_COMMAND = "(shell |bash )?(commands?|cmds?|script|argv|program|executable)( ?line| string)?"
 _PATH = "(absolute |abs |relative |target )?(file|path|file ?path|file ?name)"
 _NAMES = {
-    "shell": {"command": r"(shell |bash )?(commands?|cmds?|script|argv|program)( ?line| string)?"},
+    "shell": {"command": _COMMAND},
     "read": {"path": _PATH},
     "edit": {
         "path": _PATH,
@@ -81,14 +82,18 @@ def guesses(role: str, offers: Sequence[Offer]) -> list[Spelling]:
     """Ways in which one of these tools might play a role, the likeliest first."""
     found = []
     for offer in offers:
+        if role != "shell" and _has("image|dir|directory|append", offer.name):
+            continue
         named = _has(_VERBS[role], offer.name)
-        described = _has("shell|bash|commands?" if role == "shell" else role, offer.description)
+        described = _has(
+            "shell|bash|commands?|terminal|program" if role == "shell" else role, offer.description
+        )
         for rank, (arguments, sure) in enumerate(_ways(role, offer)):
             # A property called `command` says enough. One called `path` says nothing of the verb.
             chosen = role != "shell" and _has(_VERBS[role], json.dumps(_enums(offer)))
             speaks = sure and role in ("shell", "edit")
             if named or chosen or speaks or (described and role == "shell"):
-                aside = _has("background|bg|python|sql|dir|directory|image|append", offer.name)
+                aside = _has("background|bg|python|sql", offer.name)
                 score = 2 * named + 2 * sure + described - 3 * aside
                 found.append((rank - 2 * score, Spelling(offer.name, arguments)))
     ranked = [spelling for _, spelling in sorted(found, key=lambda pair: pair[0])]

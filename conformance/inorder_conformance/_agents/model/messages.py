@@ -57,9 +57,7 @@ def history(body: Json) -> History:
 
 def _input(call: ToolCall) -> object:
     """Without a stream the input is an object, so a cut shows only as a string that is short."""
-    if not call.cut:
-        return json.loads(call.arguments)
-    for closing in ('"}', '"]}', '"}}'):
+    for closing in ('"}', '"]}', '"}}') if call.cut else ("",):
         with contextlib.suppress(ValueError):
             return json.loads(call.arguments + closing)
     return {}
