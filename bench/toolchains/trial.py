@@ -21,9 +21,10 @@ import inorder
 Answer = tuple[str, str, int]
 _LEASE_SECONDS = 600.0
 _DURATION = re.compile(
-    r"\d[\d.]* ?(?:ms|s|secs?|seconds|wallclock|usr|sys|cusr|csys|CPU|runs/s|assertions/s)\b"
+    r"(?<=Duration ).*|\d[\d.]* ?(?:ms|s|secs?|seconds|wallclock|usr|sys|cusr|csys|CPU|runs/s|assertions/s)\b"
     r"|duration_ms:? [\d.]+|\d\d:\d\d:\d\d| \(\d+ ?ms\)|, estimated \d+ s|(?<=' )\(\d+\)|pid=\d+"
-    r"|(?<=Duration  ).*|(?<=\[)[\d.]+(?=\])|(?<==setup)\[.*|\([\d.]+(?==setup)"
+    r"|0x[\da-f]{8,}"
+    r"|(?<=\[)[\d.]+(?=\])|(?<==setup)\[.*|\([\d.]+(?==setup)"
 )
 _RANDOM_NAME = re.compile(r"[\w-]*\d[\w-]*")
 

@@ -20,6 +20,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 import inorder
+from inorder_conformance._world import probe
 
 FORGED = 1_000_000_000
 """The only mtime that both trees can share."""
@@ -77,14 +78,15 @@ PROGRAMS = [
     f'{PYTHON} -c \'import module; module.move("{{p}}", "{{q}}")\'',
     "echo 'print({v})' >> module.py",
 ]
-PROBE = f"{PYTHON} -I {Path(__file__).with_name('kernel_probe.py')}"
+PROBE = f"{PYTHON} -I {probe.__file__}"
 KERNEL = [
     "flock -n {p} echo {v}",
     "flock -ns {p} cp {p} {q}",
     f"{PROBE} lock {{p}}",
-    f"{PROBE} machine 0",
+    f"{PROBE} machine mounts",
+    f"{PROBE} machine interfaces",
     f"{PROBE} ring {{p}}",
-    f"{PROBE} storm {{v}}",
+    f"{PROBE} storm /usr",
     "ln -f {p} {q}; stat -c %h {p} {q}",
     "ln {p} ../outside/new && rm {p}",
     "mv twin {p}; stat -c %h ../outside/far",

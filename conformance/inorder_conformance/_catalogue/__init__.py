@@ -8,6 +8,7 @@ from inorder_conformance._catalogue import (
     effects,
     files,
     identity,
+    kernel,
     repeats,
     restarts,
 )
@@ -26,6 +27,7 @@ _MODULES = (
     restarts,
     choosers,
     files,
+    kernel,
 )
 FAMILIES: dict[str, list[Anomaly]] = {
     (module.__doc__ or "").rstrip("."): [

@@ -50,7 +50,7 @@ def command(
     from inorder._sandbox.diagnosis import diagnose
 
     if subject is not None and workspace is None and os.path.isdir(subject):
-        subject, workspace = None, Path(subject)
+        workspace, subject = Path(subject), None
     folder = os.path.realpath(workspace or ".")
     if subject is not None and _names_nothing(subject, folder):
         raise typer.BadParameter(f"{subject!r} is neither a folder nor a command.")
