@@ -20,12 +20,12 @@ import inorder
 
 Answer = tuple[str, str, int]
 _LEASE_SECONDS = 600.0
-_DURATION = re.compile(
-    r"(?<=Duration ).*|\d[\d.]* ?(?:ms|s|secs?|seconds|wallclock|usr|sys|cusr|csys|CPU|runs/s|assertions/s)\b"
-    r"|duration_ms:? [\d.]+|\d\d:\d\d:\d\d| \(\d+ ?ms\)|, estimated \d+ s|(?<=' )\(\d+\)|pid=\d+"
-    r"|0x[\da-f]{8,}"
-    r"|(?<=\[)[\d.]+(?=\])|(?<==setup)\[.*|\([\d.]+(?==setup)"
+_UNSTEADY = re.compile(
+    r"(?<=Duration ).*|duration_ms:? [\d.]+|\d\d:\d\d:\d\d|, estimated \d+ s|pid=\d+|0x[\da-f]{8,}"
+    r"| \([\d.]+ ?m?s\)|\([\d.]+=setup.*|Files=.*|Finished in .*"
+    r"|\s*\b\d[\d.]* ?(?:ms|s|sec|seconds)\b"
 )
+"""Times, process ids and addresses, as the tools print them."""
 _RANDOM_NAME = re.compile(r"[\w-]*\d[\w-]*")
 
 
@@ -58,7 +58,7 @@ class Outcome:
 
 
 def _steady(out: bytes, err: bytes, code: int) -> Answer:
-    stdout, stderr = (_DURATION.sub("", text.decode(errors="replace")) for text in (out, err))
+    stdout, stderr = (_UNSTEADY.sub("", text.decode(errors="replace")) for text in (out, err))
     return stdout, stderr, code
 
 
