@@ -87,8 +87,9 @@ def launch_and_hit(box: Sandbox) -> tuple[float, float]:
     start = time.perf_counter()
     with box.exclusive():
         current = box.validate(run).versions == tuple(read.version for read in run.record.reads)
-        if not current or box.promote(run).refused:
+        if not current or box.promote(run, run.record.writes).refused:
             raise SystemExit("the run was not reused, so this would not measure a hit")
+        box.end_promotion()
     hit = time.perf_counter() - start
     run.thread.join()
     return launched, hit

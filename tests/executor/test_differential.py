@@ -21,12 +21,12 @@ def test_generated_sequences_agree_with_plain_bash(tmp_path, log):
     assert counts["reused with another filter"] > 0
 
 
-def trusting(box, run):
+def trusting(box, run, holding):
     return Validation(tuple(read.version for read in run.record.reads))
 
 
-def forgetful(box, run):
-    return Promotion(dict.fromkeys(run.record.writes, "lost"))
+def forgetful(box, run, writes):
+    return Promotion(dict.fromkeys(writes, "lost"))
 
 
 @pytest.mark.parametrize(

@@ -170,10 +170,19 @@ class Lab:
             != (read.version if read.source is None else installed[read.source].get(read.resource))
         ]
 
+    def is_current(self, run):
+        return self.box.stale(run) is None
+
+    def promote(self, run, box=None):
+        box = box or self.box
+        promotion = box.promote(run, run.record.writes)
+        box.end_promotion()
+        return promotion
+
     def commit(self, run):
         assert not run.record.reasons, run.record.reasons
         assert not (outdated := self.outdated(run)), outdated
-        promotion = self.box.promote(run)
+        promotion = self.promote(run)
         assert (promotion.refused, promotion.clashes) == (None, ())
         assert tuple(promotion.installed) == run.record.writes
         return run.record.stdout, run.record.stderr, run.record.exit_code

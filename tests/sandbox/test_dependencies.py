@@ -43,10 +43,10 @@ def test_a_change_to_what_was_read_is_noticed(lab, command, change, resource):
     lab.given(TREE)
     run = lab.early(command)
     assert lab.outdated(run) == []
-    assert lab.box.is_current(run)
+    assert lab.is_current(run)
     lab.given(change)
     assert resource.replace(":", f":{lab.base}/").rstrip("/") in lab.outdated(run)
-    assert not lab.box.is_current(run)
+    assert not lab.is_current(run)
 
 
 @pytest.mark.parametrize("command", ["cat a d/f", "cd d && ls", "echo x > d/new", "grep -r d d"])
@@ -96,7 +96,7 @@ def test_a_sourced_read_is_among_its_sources_writes(lab):
     sourced = [read for read in child.record.reads if read.source is not None]
     assert {read.source for read in sourced} == set(writes)
     assert all(read.resource in writes[read.source] for read in sourced)
-    assert lab.box.is_current(child)
+    assert lab.is_current(child)
 
 
 def test_a_rerun_of_the_parent_is_another_write(lab):
@@ -104,14 +104,14 @@ def test_a_rerun_of_the_parent_is_another_write(lab):
     parent.discard()
     lab.given("echo 1 > a")
     assert lab.outdated(child) == [f"file:{lab.ws}/a"]
-    assert not lab.box.is_current(child)
+    assert not lab.is_current(child)
     assert "cannot be reused" in lab.refused("true", parent)
 
 
 def test_a_write_after_the_parents_promotion_is_noticed(lab):
     parent, child = lab.chain("echo 1 > a", "cat a")
     lab.commit(parent)
-    assert lab.box.is_current(child)
+    assert lab.is_current(child)
     lab.given("echo 1 > a")
     assert lab.outdated(child) == [f"file:{lab.ws}/a"]
 

@@ -99,7 +99,7 @@ def test_sigkill_at_every_step_of_a_promotion(lab, storage):
         def act(box, number=number):
             run = lab.early(EDIT)
             die_at_change(number)
-            box.promote(run)
+            lab.promote(run, box)
 
         killed = in_victim(lab, act)
         assert recover(lab) == []
@@ -115,7 +115,7 @@ def test_sigkill_at_every_step_of_a_promotion(lab, storage):
 def crash_after_journalling(lab, command):
     def act(box):
         promotion.Lander.take = lambda *_: die()
-        box.promote(lab.early(command))
+        lab.promote(lab.early(command), box)
 
     assert in_victim(lab, act)
 
@@ -194,7 +194,7 @@ def test_a_draft_yields_the_cpu_until_it_is_hurried(lab):
 def test_a_changed_target_refuses_the_whole_promotion(lab):
     run = lab.early("echo mine | tee a z")
     lab.given("echo theirs > z")
-    result = lab.box.promote(run)
+    result = lab.promote(run)
     assert (result.installed, result.clashes) == ({}, (f"file:{lab.ws}/z",))
     assert result.refused
     assert lab.given("ls; cat z") == b"z\ntheirs\n"
@@ -206,7 +206,7 @@ def test_a_target_is_checked_again_just_before_it_is_replaced(lab, edited, outco
     run, begin = lab.early("echo mine | tee a b"), Journal.begin
     edit = f"echo theirs > {edited}"
     Journal.begin = lambda self, **entry: (lab.given(edit), begin(self, **entry))[1]
-    result = lab.box.promote(run)
+    result = lab.promote(run)
     assert result.clashes == (f"file:{lab.ws}/{edited}",)
     assert bool(result.refused) == (edited == "a")  # nothing had landed yet
     assert lab.given("echo $(cat a b)").decode().strip() == outcome
@@ -217,7 +217,7 @@ def test_the_installed_version_is_not_a_later_writers(lab, rival):
     parent, child = lab.chain("echo mine > a", "cat a")
     rename = files.rename
     files.rename = lambda *arguments: (rename(*arguments), lab.given(rival))
-    lab.box.promote(parent)
+    lab.promote(parent)
     assert lab.outdated(child) == [f"file:{lab.ws}/a"]
 
 
@@ -279,7 +279,7 @@ def test_a_full_scratch_disk_costs_only_that_candidate(lab):
 def test_a_full_workspace_refuses_the_whole_promotion(lab):
     enter_user_namespace()
     mount("tmpfs", lab.ws, "size=1m")
-    result = lab.box.promote(lab.early("echo 1 > a; head -c 2000000 /dev/zero > big"))
+    result = lab.promote(lab.early("echo 1 > a; head -c 2000000 /dev/zero > big"))
     assert "No space" in result.refused
     assert os.listdir(lab.ws) == []
 
@@ -307,8 +307,8 @@ def test_two_executors_lose_no_update(lab):
         while landed < 5:
             run = lab.start("read -r n < n; echo $((n + 1)) > t; mv t n", box=box)
             with box.exclusive() as held:
-                if held and not run.record.reasons and box.is_current(run):
-                    result = box.promote(run)
+                if held and not run.record.reasons and box.stale(run) is None:
+                    result = lab.promote(run, box)
                     assert not result.clashes
                     landed += 1
             run.discard()

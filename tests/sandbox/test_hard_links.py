@@ -97,7 +97,7 @@ def test_a_twin_that_an_outsider_writes_or_adds(lab):
         run = lab.early("ln a b")
         lab.given(change)
         assert lab.outdated(run) == [f"file:{lab.ws}/a"]
-        assert "has changed" in lab.box.promote(run).refused
+        assert "has changed" in lab.promote(run).refused
 
 
 def test_a_child_that_looked_at_a_twin_which_its_parent_did_not(lab):
@@ -112,7 +112,7 @@ def test_a_refused_promotion_leaves_no_link_behind(lab):
     before, run = snapshot(lab.ws), lab.early("ln a e; : > z")
     lab.given(": > z")
     run.discard = lambda: None  # so that its folder is still there
-    assert lab.box.promote(run).refused
+    assert lab.promote(run).refused
     del run.discard
     lab.given("rm z")
     assert snapshot(lab.ws) == before

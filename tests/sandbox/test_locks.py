@@ -67,10 +67,11 @@ def test_other_ways_to_meet_an_outsiders_lock(lab, command):
 def test_a_lock_is_held_from_validation_until_after_promotion(lab):
     lab.given(": > lock")
     run = lab.early("flock -n lock touch made")
-    assert lab.box.is_current(run)
+    assert lab.is_current(run)
     assert is_free(lab)
-    with lab.box.exclusive():
-        lab.commit(run)
+    with contextlib.ExitStack() as holding:
+        lab.box.validate(run, holding)
+        assert not lab.promote(run).refused
         assert not is_free(lab)
     assert is_free(lab)
 

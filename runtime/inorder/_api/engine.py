@@ -53,7 +53,7 @@ class Engine:
         log: StrPath | None,
         journal: StrPath | None,
     ) -> None:
-        limits, fsync = options.limits or Limits(), options.fsync
+        limits, fsync = options.limits or Limits(), bool(options.fsync)
         self.patience = options.patience
         self.has_commands = workspace is not None
         self._clock: Callable[[], float] = time.time
@@ -180,6 +180,14 @@ class Engine:
         """Change the text that bash is given. Rules, labels and drafters still see the agent's."""
         assert self._space is not None
         self._space.wrap = wrap
+
+    def as_terminal(self, keep: int) -> None:
+        """End each real command with its shell, and keep `keep` bytes from each stream's two ends.
+
+        `Output._omitted` counts the rest. A reused output is whole.
+        """
+        assert self._space is not None
+        self._space.processes.keep = keep
 
     def effects(self, call: Call | str) -> frozenset[Effect]:
         """What a call declares. Raises as issuing it would, if it is malformed."""

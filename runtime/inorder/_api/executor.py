@@ -52,7 +52,7 @@ class Executor:
         patience: float = PATIENCE,
         log: StrPath | None = None,
         journal: StrPath | None = None,
-        fsync: bool = False,
+        fsync: bool | None = None,
         config: bool = True,
     ) -> None:
         options = Options(

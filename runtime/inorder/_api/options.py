@@ -59,7 +59,7 @@ class Options:
     limits: Limits | None = attrs.field(validator=_optional(Limits))
     clock_lease: float = attrs.field(validator=_seconds)
     patience: float = attrs.field(validator=_seconds)
-    fsync: bool
+    fsync: bool | None
     checks: tuple[str, ...] = attrs.field(default=(), converter=patterns)
 
     def configured(self, workspace: str) -> "Options":
@@ -71,7 +71,7 @@ class Options:
         others = [each for each in found.get("services", ()) if each.name not in names]
         unset = {
             name: found[name]
-            for name in ("budget", "limits", "clock_lease", "patience")
+            for name in ("budget", "limits", "clock_lease", "patience", "fsync")
             if name in found and isinstance(getattr(self, name), _Default | None)
         }
         return attrs.evolve(
@@ -80,6 +80,5 @@ class Options:
             services=(*self.services, *others),
             checks=(*self.checks, *found.get("checks", ())),
             http=(*self.http, *found.get("http", ())),
-            fsync=self.fsync or found.get("fsync", False),
             **unset,
         )

@@ -24,6 +24,8 @@ class Output:
     stderr: bytes = b""
     exit_code: int = 0
     timed_out: bool = False
+    _omitted: tuple[int, int] = field(default=(0, 0), repr=False)
+    """The bytes left out of the middle of each stream, where commands run as in a terminal."""
 
 
 def output_token(output: Output) -> str:

@@ -6,7 +6,8 @@ When its socket closes, on purpose or because the executor died, it kills all of
 
 It runs one command at a time. Each message is a length and a marshalled value. A request is
 `(spare bash, command, cwd, env, umask)` with two pipes. A reply is `(errno, exit code, CPU seconds,
-whether any descendant lives on)`.
+whether any descendant lives on)`. After the empty request it takes no more, kills nothing, and
+ends when its descendants have. What they still write to any pipes that came with it is dropped.
 
 Every executor waits for it to start, so it imports as little as it can.
 """
@@ -22,6 +23,7 @@ from _socket import CMSG_SPACE, socket
 HEADER = 8
 _PR_SET_CHILD_SUBREAPER = 36
 _KILL_SECONDS = 10
+_PARENT_CHECK_MS = 200
 
 
 def frame(message: object) -> bytes:
@@ -56,14 +58,25 @@ def _spawn(
             os.set_inheritable(pipe, False)
         os.umask(umask)
         os.chdir(cwd)
-        return os.posix_spawn(
-            _find_bash(env) or bash,
-            [b"bash", b"-c", command],
-            env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, pipe, fd) for fd, pipe in enumerate(pipes, 1)],
-            setsid=True,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these two.
-        )
+        program, argv = _find_bash(env) or bash, [b"bash", b"-c", command]
+        try:
+            return os.posix_spawn(
+                program,
+                argv,
+                env,
+                file_actions=[(os.POSIX_SPAWN_DUP2, pipe, fd) for fd, pipe in enumerate(pipes, 1)],
+                setsid=True,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these two.
+            )
+        except NotImplementedError:  # This Python was built against an old C library.
+            import subprocess
+
+            out, err = pipes
+            shell = subprocess.Popen(
+                argv, executable=program, env=env, stdout=out, stderr=err, start_new_session=True
+            )
+            shell.returncode = 0  # Or `subprocess` would reap it, and take its exit code.
+            return shell.pid
     finally:
         os.chdir("/")
         for pipe in pipes:
@@ -117,7 +130,22 @@ def _kill_all(group: int) -> None:
         targets = _descendants()
 
 
-def _serve(channel: socket) -> None:
+def _linger(pipes: list[int]) -> None:
+    for pipe in pipes:
+        os.set_inheritable(pipe, False)
+    for pipe in pipes:
+        os.set_blocking(pipe, True)
+        reading = [(os.POSIX_SPAWN_DUP2, pipe, 0)]
+        os.posix_spawn("/bin/sh", ["sh", "-c", "exec cat"], {}, file_actions=reading)
+        os.close(pipe)
+    try:
+        while True:
+            os.wait()
+    except ChildProcessError:
+        return
+
+
+def _serve(channel: socket, parent: int) -> None:
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
@@ -129,7 +157,12 @@ def _serve(channel: socket) -> None:
     group = 0
     try:
         while True:
-            if any(fd == woken for fd, _ in poll.poll()):
+            # A child that the executor's host forked from C may keep the socket open.
+            if not (ready := poll.poll(_PARENT_CHECK_MS if group else None)):
+                if os.getppid() != parent:
+                    raise EOFError
+                continue
+            if any(fd == woken for fd, _ in ready):
                 os.read(woken, 4096)
                 end, others = _reap(group)
                 if end is not None:
@@ -138,12 +171,16 @@ def _serve(channel: socket) -> None:
                     channel.sendall(frame((0, *end, others)))
                 continue
             body, pipes = _receive(channel)
+            if not (request := marshal.loads(body)):
+                break
             try:
-                group = _spawn(pipes, *marshal.loads(body))
+                group = _spawn(pipes, *request)
             except OSError as error:
                 channel.sendall(frame((error.errno, 0, 0.0, False)))
     except (EOFError, OSError):
         _kill_all(group)
+    else:
+        _linger(pipes)
 
 
 def _main() -> None:
@@ -153,7 +190,7 @@ def _main() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     channel = socket(fileno=int(sys.argv[1]))
     os.set_inheritable(channel.fileno(), False)
-    _serve(channel)
+    _serve(channel, os.getppid())
     os._exit(0)
 
 

@@ -1,22 +1,23 @@
 """What the commands of one executor share."""
 
 import contextlib
-import fcntl
+import functools
 import logging
 import os
 import time
 from collections.abc import Callable
 
 from inorder._calls.rules import Rules
+from inorder._commands import output
 from inorder._commands.processes import Processes, Setting
-from inorder._sandbox import Limits, Sandbox
+from inorder._sandbox import Limits, Sandbox, scratch
 from inorder_core.driver import World
 
 logger = logging.getLogger("inorder")
 
 _SERIAL = "inorder: commands will run serially (%s). `inorder doctor` says how to fix that."
-_PROMOTER_PATIENCE = 0.05
-_RUNNER_PATIENCE = 2.0
+RUNNER_PATIENCE = 2.0
+"""How long a real run waits for another executor's promotion, which may have been stopped."""
 
 
 class Workspace:
@@ -30,20 +31,24 @@ class Workspace:
         self, path: str, world: World, rules: Rules, lease: int, limits: Limits, fsync: bool
     ) -> None:
         self.path, self.world, self.rules, self.lease = path, world, rules, lease
-        self.processes = Processes()
+        self.processes = Processes(max(output.LIMIT, limits.output))
         self.wrap: Callable[[str], str] = str
         self.box: Sandbox | None = None
         self._problem = ""
         self._noticed = False
-        try:
-            self.box = Sandbox(path, limits=limits, fsync=fsync)
-        except OSError as error:
-            self._problem = str(error)
-        else:
-            self._lock = os.open(os.path.dirname(self.box.session.folder), os.O_RDONLY)
+        self._limits, self.fsync = limits, fsync
+        self._open_box()
+
+    def _open_box(self) -> Sandbox | None:
+        if self.box is None:
+            try:
+                self.box = Sandbox(self.path, limits=self._limits, fsync=self.fsync)
+            except OSError as error:
+                self._problem = str(error)
+        return self.box
 
     def unavailable(self) -> str | None:
-        why = self.box.unavailable if self.box else self._problem
+        why = box.unavailable if (box := self._open_box()) else self._problem
         if why and not self._noticed:
             self._noticed = True
             logger.warning(_SERIAL, why)
@@ -55,36 +60,31 @@ class Workspace:
         if drafting:
             self.unavailable()
 
-    def exclusive(self) -> contextlib.AbstractContextManager[bool]:
-        """Gives whether the lock is held. It waits little, since a real run may take any time."""
-        assert self.box is not None
-        return self.box.exclusive(_PROMOTER_PATIENCE)
-
-    def note_intent(self, description: str) -> Callable[[], None]:
-        """Journal a real run and share the lock, until what this returns is called."""
-        if (box := self.box) is None:
+    def journal(self, description: str) -> Callable[[], None]:
+        """Journal a real run, until what this returns is called."""
+        if (box := self._open_box()) is None:
             self.unavailable()
             return lambda: None
-        token = box.begin_real(description)
-        self._share()
+        return functools.partial(box.end_real, box.begin_real(description))
 
-        def clear() -> None:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)
-            box.end_real(token)
+    def share(self, holding: contextlib.ExitStack) -> bool:
+        """Share the lock until `holding` is closed, if that needs no wait."""
+        if self.box is None:
+            return True
+        if (lock := self.box.session.share()) is not None:
+            holding.callback(scratch.unlock, lock)
+        return lock is not None or not os.path.isdir(self.box.session.folder)
 
-        return clear
-
-    def _share(self) -> None:
-        deadline = time.monotonic() + _RUNNER_PATIENCE  # The holder may have been stopped.
-        while time.monotonic() < deadline:
-            try:
-                fcntl.flock(self._lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                return
-            except BlockingIOError:
-                time.sleep(0.001)
+    def note_intent(self, description: str) -> Callable[[], None]:
+        """Journal a Python tool's run and share the lock, until what this returns is called."""
+        holding = contextlib.ExitStack()
+        holding.callback(self.journal(description))
+        deadline = time.monotonic() + RUNNER_PATIENCE
+        while not self.share(holding) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        return holding.close
 
     def close(self) -> None:
         self.processes.close()
         if self.box is not None:
-            os.close(self._lock)
             self.box.close()

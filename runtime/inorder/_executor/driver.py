@@ -280,12 +280,12 @@ class Driver:
     def _answer(self, answer: cmd.Answer) -> None:
         self._patience.end()
         ticket = self.tickets.pop(answer.call)
-        key, caveats = ticket._work.action.key, answer.caveats
+        key = ticket._work.action.key
         remembered = self.reasons.pop(key, "")
         reused = self.candidates.pop(answer.candidate, None)
         if reused is not None:
             reused.release()
-            ticket._ending, reason, caveats = reused.ending, REUSED, caveats | reused.caveats
+            ticket._ending, reason = reused.ending, REUSED
         elif answer.outcome in _UNRUN and not ticket._work.declined:
             reason = ticket._reason or _UNRUN[answer.outcome]
             if answer.outcome is Outcome.DROPPED and remembered:
@@ -309,7 +309,7 @@ class Driver:
             None if stopped else ending.error,
             reused is not None,
             reason,
-            caveats,
+            answer.caveats,
             answer.conflicts,
         )
         if answer.outcome is Outcome.COMMITTED:

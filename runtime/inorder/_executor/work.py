@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from attrs import frozen
 
-from inorder_core import Call, Caveat, Effect
+from inorder_core import Call, Effect
 from inorder_core.driver import CLOCK, NONE, Action, Read, Record, explain
 from inorder_core.driver import commands as cmd
 from inorder_core.driver import events as ev
@@ -118,7 +118,6 @@ class Early(abc.ABC):
         """Why it can never be reused, in more words than the record has."""
         self.outdated = False
         """It was squashed for what changed around it, so another run might do better."""
-        self.caveats: frozenset[Caveat] = frozenset()
         self.memory = 0
         self.error: BaseException | None = None
         """What made its promotion fail."""

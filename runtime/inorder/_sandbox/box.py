@@ -1,13 +1,15 @@
 """The sandbox of one workspace, as the executor sees it."""
 
 import contextlib
-import functools
+import errno
 import itertools
+import math
 import os
 import platform
 import shutil
 import sys
-from collections.abc import Hashable, Iterator, Mapping
+import time
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +25,12 @@ from inorder._sandbox.scratch import Session, stores
 
 HELPER = str(Path(__file__).with_name("inorder-helper"))
 _LOCK_PATIENCE = 2.0
+_RETRIES_AT_ONCE = 3
+_LONGEST_RETRY = 60.0
+_SHORTAGES = tuple(
+    map(os.strerror, (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ENOSPC))
+)
+"""What a host runs out of for a while. Trying again costs little, since it fails at once."""
 
 
 def platform_problem(helper: str = HELPER) -> str | None:
@@ -36,7 +44,10 @@ def platform_problem(helper: str = HELPER) -> str | None:
 
 
 class Sandbox:
-    """Its methods are for one thread at a time. Each run has a thread of its own."""
+    """Its methods are for one thread, but `validate`, `stale` and `promote` may be given to others.
+
+    Each run has a thread of its own.
+    """
 
     never_reusable = staticmethod(policy.never_reusable)
 
@@ -51,24 +62,56 @@ class Sandbox:
     ) -> None:
         self.workspace = os.path.realpath(workspace)
         self._stores = stores(self.workspace, os.fspath(scratch) if scratch else None)
-        self.session = Session(self.workspace, self._stores)
-        try:
-            self._journal = Journal(f"{self.session.folder}/journal", self.workspace, fsync)
-        except OSError:
-            self.session.close()
-            raise
+        self._fsync = fsync
+        self._files = contextlib.ExitStack()
+        self._open_session()
         bash = shutil.which("bash") or "bash"
         self._setting = Setting(self.workspace, helper, limits or Limits(), self.session, bash)
         self._numbers = itertools.count()
         self._runs: list[Run] = []
-        self._holding: contextlib.ExitStack | None = None
         self._closed = False
+        self._problem: str | None = None
+        self._failures, self._next_test = 0, 0.0
+        self._promotions = 0
+        """Odd while one is under way."""
+        self._promotion_entry: int | None = None
 
-    @functools.cached_property
+    def _open_session(self) -> None:
+        session = Session(self.workspace, self._stores)
+        try:
+            journal = Journal(f"{session.folder}/journal", self.workspace, self._fsync)
+        except OSError:
+            session.close()
+            raise
+        self._files.callback(session.close)
+        self._files.callback(journal.close)
+        self.session, self._journal = session, journal
+
+    def _mend_session(self) -> None:
+        if self._journal.is_lost:
+            self._open_session()
+            self._setting = evolve(self._setting, session=self.session)
+
+    @property
     def unavailable(self) -> str | None:
-        """Why commands cannot run early here. A real run in the sandbox finds that out."""
+        """Why commands cannot run early here. A fault may pass, so it is tested for again."""
+        if time.monotonic() >= self._next_test:
+            try:
+                self._problem = self._self_test()
+            except (OSError, RuntimeError) as error:  # no scratch folder, or no thread
+                self._problem = str(error)
+            if self._problem is None:
+                self._next_test = math.inf
+            elif not any(sign in self._problem for sign in (*_SHORTAGES, "is full", "new thread")):
+                self._failures += 1
+                if (beyond := self._failures - _RETRIES_AT_ONCE) > 0:
+                    self._next_test = time.monotonic() + min(beyond**2, _LONGEST_RETRY)
+        return self._problem
+
+    def _self_test(self) -> str | None:
         if problem := platform_problem(self._setting.helper):
             return problem
+        self._mend_session()
         env = {"PATH": os.environ.get("PATH", os.defpath)}
         request = Request("[ -d / ] && echo ready", "/", env, 0o022, background=False)
         run = self._start(evolve(self._setting, limits=Limits()), request, None, None)
@@ -100,6 +143,7 @@ class Sandbox:
             raise ValueError("A run needs a name: None stands for the real file system.")
         folder = os.path.join(self.workspace, cwd)
         request = Request(command, folder, dict(env), umask, background, survey)
+        self._mend_session()
         return self._start(self._setting, request, name, parent)
 
     def _start(self, setting: Setting, request: Request, name: Hashable, parent: Run | None) -> Run:
@@ -108,28 +152,24 @@ class Sandbox:
         self._runs = [*(each for each in self._runs if each.thread.is_alive()), run]
         return run
 
-    @contextlib.contextmanager
-    def exclusive(self, patience: float = _LOCK_PATIENCE) -> Iterator[bool]:
-        """Keeps other executors from validating and promoting here. Gives whether it is held.
+    def exclusive(
+        self, patience: float = _LOCK_PATIENCE
+    ) -> contextlib.AbstractContextManager[bool]:
+        """Keeps other executors from validating and promoting here. Gives whether it is held."""
+        return self.session.exclusive(patience)
 
-        The file locks that a validation takes meanwhile are held until it ends.
-        """
-        with self.session.exclusive(patience) as held, contextlib.ExitStack() as holding:
-            outer, self._holding = self._holding, holding
-            try:
-                yield held
-            finally:
-                self._holding = outer
-
-    def validate(self, run: Run) -> Validation:
+    def validate(self, run: Run, holding: contextlib.ExitStack | None = None) -> Validation:
+        """The file locks that it takes are held until `holding` is closed."""
         with contextlib.ExitStack() as at_once:
             taken = locks.Locks()
-            (self._holding or at_once).callback(taken.release)
+            (holding or at_once).callback(taken.release)
             return validation.validate(run.record.reads, self.session.fine_device, taken)
 
     def stale(self, run: Run) -> str | None:
         """A resource that will fail the run's validation as things stand. It may be running."""
-        return self._stale(run, set())
+        before = self._promotions
+        resource = None if before % 2 else self._stale(run, set())
+        return resource if self._promotions == before else None  # half of one proves nothing
 
     def _stale(self, run: Run, checked: set[Run]) -> str | None:
         ancestors = {each.name: each for each in run.ancestors}
@@ -150,35 +190,44 @@ class Sandbox:
                 return read.resource
         return None
 
-    def is_current(self, run: Run) -> bool:
-        return self.stale(run) is None
+    def promote(self, run: Run, resources: Sequence[str]) -> Promotion:
+        """Land these writes of a validated run, which is used up even if that is refused.
 
-    def promote(self, run: Run) -> Promotion:
-        """Land a validated run's writes. The run is used up, even if this is refused."""
+        The journal holds the promotion until `end_promotion`.
+        """
         record = run.record
-        if record.reasons or run.discarded:
-            return Promotion({}, (), record.reasons[0] if record.reasons else "it was discarded")
-        promotion = Promotion({})
-        try:
-            if run.writes:
+        assert not record.reasons, "the core promotes no run with a flaw"
+        assert not run.discarded, "the core promotes no squashed run"
+        promoter = Promoter(run.layer, self.session, self._journal)
+        with run.layer_lock:
+            self._promotions += 1
+            try:
+                own = {write.resource: write for write in run.writes}
+                writes = [own[resource] for resource in resources]
                 ancestors = {each.name: each for each in run.ancestors}
-                targets = {*record.writes, *("file:" + write.origin for write in run.writes)}
+                targets = {*resources, *("file:" + write.origin for write in writes)}
                 expected = {
                     read.resource: _expected(read, ancestors)
                     for read in record.reads
                     if read.resource in targets
                 }
-                run.await_copiers()
-                promoter = Promoter(run.layer, self.session, self._journal)
-                promotion = promoter.promote(run.writes, expected)
-            if not promotion.refused:
-                run.installed = promotion.installed
-                run.ancestors = []
-        finally:
-            run.discard()
+                promotion = promoter.promote(writes, expected) if writes else Promotion({})
+                if not promotion.refused:
+                    run.installed = promotion.installed
+                    run.ancestors = []
+                    self._promotion_entry = promoter.entry
+            finally:
+                self._promotions += 1
+                run.discard()
         return promotion
 
+    def end_promotion(self) -> None:
+        entry, self._promotion_entry = self._promotion_entry, None
+        if entry is not None:
+            self._journal.end(entry)
+
     def begin_real(self, description: str) -> int:
+        self._mend_session()
         return self._journal.begin(real=description)
 
     def end_real(self, token: int) -> None:
@@ -196,8 +245,7 @@ class Sandbox:
             run.discard()
         for run in self._runs:
             run.thread.join()
-        self._journal.close()
-        self.session.close()
+        self._files.close()
 
     def __enter__(self) -> Self:
         return self
@@ -207,6 +255,7 @@ class Sandbox:
 
 
 def _expected(read: Read, ancestors: Mapping[Hashable, Run]) -> str:
+    """What a target must still be as it is replaced. Only the core lets a promotion begin."""
     if read.source is None:
         return read.version
     return (ancestors[read.source].installed or {}).get(read.resource, "never installed")

@@ -14,8 +14,8 @@ from inorder._sandbox.layout import Mounts
 
 OLDEST_KERNEL = (5, 19)
 _REBUILD = (
-    "install a C compiler (apt install gcc libc6-dev), then "
-    "pip install --force-reinstall --no-deps --no-cache-dir --no-binary inorder inorder"
+    "install a C compiler (apt install gcc libc6-dev), then in your clone of inorder run "
+    "`pip install --force-reinstall --no-deps --no-cache-dir .`"
 )
 _MOVE_SCRATCH = "set INORDER_SCRATCH to a folder on the workspace's file system, outside it"
 _IN_CONTAINER = (

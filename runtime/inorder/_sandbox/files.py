@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 NOREPLACE = 1
 EXCHANGE = 2
+_SYS_RENAMEAT2 = 316  # which musl and older C libraries do not wrap
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _UTIME_OMIT = (1 << 30) - 2
@@ -36,7 +37,7 @@ def ancestors_of(path: str) -> list[str]:
 
 
 @functools.cache
-def _libc() -> ctypes.CDLL:
+def libc() -> ctypes.CDLL:
     return ctypes.CDLL(None, use_errno=True)
 
 
@@ -47,13 +48,13 @@ def _check(result: int, path: str) -> None:
 
 def rename(source: str, target: str, flags: int) -> None:
     paths = _AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target)
-    _check(_libc().renameat2(*paths, flags), target)
+    _check(libc().syscall(_SYS_RENAMEAT2, *paths, flags), target)
 
 
 def set_mtime(path: str, mtime: int) -> None:
     """Unlike `os.utime`, this does not look like a change of attributes to a running tracer."""
     times = (ctypes.c_long * 4)(0, _UTIME_OMIT, *divmod(mtime, 10**9))
-    _check(_libc().utimensat(_AT_FDCWD, os.fsencode(path), times, _AT_SYMLINK_NOFOLLOW), path)
+    _check(libc().utimensat(_AT_FDCWD, os.fsencode(path), times, _AT_SYMLINK_NOFOLLOW), path)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@
     {"id": N, "real": DESCRIPTION}       about to run a call for real
     {"id": N, "staging": [PATH, ...]}    about to make these folders outside the scratch folder
     {"id": N, "steps": [STEP, ...]}      about to promote; see `promotion.Step`
+    {"id": N, "steps": [], "conflicts": [RESOURCE, ...]}    all of N's steps landed but these
     {"id": N}                            entry N is over
 
 A last line without its newline was never acted on, and is ignored.
@@ -46,6 +47,15 @@ class Journal:
             self._append({"id": token, **entry})
             self._open.add(token)
             return token
+
+    def amend(self, token: int, **entry: object) -> None:
+        with self._lock:
+            self._append({"id": token, **entry})
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether somebody has removed it, as a cleaner of temporary folders may."""
+        return not os.fstat(self._fd).st_nlink
 
     def end(self, token: int) -> None:
         with self._lock:

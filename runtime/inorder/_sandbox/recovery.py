@@ -23,6 +23,7 @@ class Orphan:
             """Whether it died in a promotion, even if all the writes had landed."""
             self._staging = [path for entry in entries for path in entry.get("staging", ())]
             steps = [Step(**step) for entry in entries for step in entry.get("steps", ())]
+            kept = [str(each) for entry in entries for each in entry.get("conflicts", ())]
             lander = Lander()
             self._stamps = [step for step in steps if step.action == "stamp"]
             now = {s.path: lander.target_of(s) for s in steps if s.action != "stamp"}
@@ -32,6 +33,7 @@ class Orphan:
         except (TypeError, ValueError) as error:
             raise journal.damaged(self._journal, error) from error
         self.writes = [PendingWrite(s.resource, s.before, now[s.path]) for s in self._steps]
+        self.writes += [PendingWrite(resource, "as the run saw it", "kept") for resource in kept]
 
     def finish(self, redo: Collection[str] = ()) -> tuple[str, ...]:
         """Redo these writes and remove the leftovers. Returns the ones that could not be redone."""
@@ -79,9 +81,10 @@ def find_orphans(workspace: str, stores: list[str]) -> Iterator[Orphan]:
                     if ours:
                         raise
                     continue
+                has_news = orphan.promoting or orphan.unknown
                 if ours:
                     yield orphan
-                elif (orphan.writes or orphan.unknown) and os.path.exists(orphan.workspace or ""):
+                elif has_news and os.path.exists(orphan.workspace or ""):
                     scratch.unlock(lock)
                 else:
                     orphan.finish()

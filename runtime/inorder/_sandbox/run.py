@@ -12,7 +12,7 @@ from concurrent.futures import Future
 
 from attrs import evolve, frozen
 
-from inorder._sandbox import machine, policy
+from inorder._sandbox import descriptors, machine, policy
 from inorder._sandbox.assess import Assessment, file_reads, listing_reads, times_reads
 from inorder._sandbox.evidence import Limits, Read, Record
 from inorder._sandbox.files import remove_tree
@@ -24,7 +24,6 @@ from inorder._sandbox.trace import Trace
 
 _PROTOCOL = "3"
 _BACKGROUND_NICENESS = 5
-_COPY_PATIENCE = 10.0
 _STOP, _HURRY = 1, 1 << 32
 
 
@@ -73,11 +72,8 @@ class Run:
         self._orders = 0
         self._helper: subprocess.Popen[bytes] | None = None
         self._discarded = threading.Event()
-        self._copied = threading.Event()
-        self._copiers: list[threading.Event] = []
-        self._orphaned = any(run.discarded for run in self.ancestors)
-        for run in self.ancestors:
-            run._copiers.append(self._copied)
+        self.layer_lock = threading.Lock()
+        """Held while its writes are copied, promoted or removed."""
         self.thread = threading.Thread(target=self._live, name="inorder-run", daemon=True)
 
     async def finished(self) -> Record:
@@ -135,10 +131,15 @@ class Run:
         self.kill()
         self._discarded.set()
 
-    def await_copiers(self) -> None:
-        """Wait until no descendant is still copying this run's writes."""
-        while self._copiers:
-            self._copiers.pop().wait(_COPY_PATIENCE)
+    @property
+    def searches(self) -> bool:
+        """Whether validating it takes more than a look at each of its reads."""
+        return any(read.resource.startswith("holders:") for read in self.record.reads)
+
+    @property
+    def report_size(self) -> int:
+        with self._lock:
+            return 0 if self._report is None else os.fstat(self._report).st_size
 
     def _trace_so_far(self) -> Trace:
         with self._lock:
@@ -155,24 +156,23 @@ class Run:
                 record, cut_short=f"the sandbox failed: {type(error).__name__}: {error}"
             )
         finally:
-            self._copied.set()
             self.future.set_result(evolve(record, duration=time.monotonic() - self._started))
         if self._helper:
             self._helper.wait()
         if not record.reasons:
             self._discarded.wait()
-            self.await_copiers()
-        remove_tree(self.layer.folder)
+        with self.layer_lock:
+            remove_tree(self.layer.folder)
 
     def _execute(self, record: Record) -> Record:
         setting, request = self._setting, self._request
         if (never := policy.never_reusable(request.command)) and not request.survey:
             return evolve(record, barriers=(never,), clock="never")
-        if self._orphaned or any(run.record.reasons for run in self.ancestors):
+        if any(run.record.reasons for run in self.ancestors):
             return evolve(record, barriers=("the candidate before it cannot be reused",))
         began = setting.session.stamps(1).start
         self._prepare_layer()
-        with _memory_file("stdout") as out, _memory_file("stderr") as err:
+        with descriptors.memory_file("stdout") as out, descriptors.memory_file("stderr") as err:
             trace = self._trace(out, err)
             if not trace.tagged("exit"):
                 return _stopped(record, trace)
@@ -198,29 +198,35 @@ class Run:
         self.layer.mounts = mounts = Mounts.read()
         self.layer.roots = overlay_roots(self._setting.workspace, self._request.env, mounts)
         self.layer.create()
-        self._sources = {w.resource: run.name for run in self.ancestors for w in run.writes}
-        stamps = self._setting.session.stamps
-        self.layer.seed(restamp([run.writes for run in self.ancestors], stamps))
-        self._copied.set()
+        with contextlib.ExitStack() as locks:
+            for run in self.ancestors:
+                locks.enter_context(run.layer_lock)
+            self.ancestors = [run for run in self.ancestors if run.installed is None]
+            if any(run.discarded for run in self.ancestors):
+                raise LayerError("the candidate before it cannot be reused")
+            self._sources = {w.resource: run.name for run in self.ancestors for w in run.writes}
+            stamps = self._setting.session.stamps
+            self.layer.seed(restamp([run.writes for run in self.ancestors], stamps))
 
     def _trace(self, out: int, err: int) -> Trace:
-        with _memory_file("config") as config, self._channels() as (report, control):
+        with descriptors.memory_file("config") as config, self._channels() as (report, control):
             with open(config, "wb", closefd=False) as stream:
                 stream.write(self._configuration(out=out, err=err, control=control))
                 stream.seek(0)
-            self._helper = subprocess.Popen(
-                [self._setting.helper],
-                stdin=config,
-                stdout=report,
-                stderr=subprocess.PIPE,
-                pass_fds=(out, err, control),
-                cwd="/",
-                env={},
-                start_new_session=True,
-            )
-            assert self._helper.stderr
-            with self._helper.stderr as stream:
-                self._measure(self._helper.pid, stream.fileno())
+            complaints, theirs = descriptors.pipe()
+            with descriptors.closing(complaints), open(complaints, "rb", closefd=False) as stream:
+                with descriptors.closing(theirs), descriptors.no_fork:
+                    self._helper = subprocess.Popen(
+                        [self._setting.helper],
+                        stdin=config,
+                        stdout=report,
+                        stderr=theirs,
+                        pass_fds=(out, err, control),
+                        cwd="/",
+                        env={},
+                        start_new_session=True,
+                    )
+                self._measure(self._helper.pid, complaints)
                 complaint = stream.read().decode(errors="replace").strip()
             trace = Trace.parse(_contents(report))
         if complaint or not trace.tagged("end"):
@@ -238,23 +244,23 @@ class Run:
 
     @contextlib.contextmanager
     def _channels(self) -> Iterator[tuple[int, int]]:
-        with _memory_file("report") as report:
+        with descriptors.memory_file("report") as report:
             with self._lock:
                 self._report = report
-                self._control = control = os.eventfd(0)
+                self._control = control = descriptors.own(os.eventfd(0))
                 os.eventfd_write(control, self._orders)
             try:
                 yield report, control
             finally:
                 with self._lock:
                     self._report = self._control = None
-                os.close(control)
+                descriptors.close(control)
 
-    def _configuration(self, **descriptors: int) -> bytes:
+    def _configuration(self, **channels: int) -> bytes:
         setting, request, layer = self._setting, self._request, self.layer
         limits = setting.limits
         single = {
-            **descriptors,
+            **channels,
             "bash": setting.bash,
             "command": request.command,
             "cwd": request.cwd,
@@ -310,15 +316,6 @@ def _stopped(record: Record, trace: Trace) -> Record:
         incomplete=next(iter(trace.subjects("incomplete")), None),
         cut_short=next(iter(trace.subjects("cut") + trace.subjects("failed")), None),
     )
-
-
-@contextlib.contextmanager
-def _memory_file(name: str) -> Iterator[int]:
-    fd = os.memfd_create(f"inorder-{name}")
-    try:
-        yield fd
-    finally:
-        os.close(fd)
 
 
 def _contents(fd: int) -> bytes:

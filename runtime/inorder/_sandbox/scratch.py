@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 
+from inorder._sandbox import descriptors
 from inorder._sandbox.files import parent_of, remove_tree, within
 from inorder._sandbox.layout import Mounts
 
@@ -51,24 +52,24 @@ def workspace_key(workspace: str) -> str:
     return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
 
 
-def try_lock(folder: str) -> int | None:
+def try_lock(folder: str, mode: int = fcntl.LOCK_EX) -> int | None:
     """Returns the descriptor that holds the folder's lock, or None if it is held or gone."""
     try:
-        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        fd = descriptors.open_path(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError:
         return None
     with contextlib.suppress(OSError):
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(fd, mode | fcntl.LOCK_NB)
         if os.path.samestat(os.fstat(fd), os.lstat(folder)):
             return fd
-    os.close(fd)
+    descriptors.close(fd)
     return None
 
 
 def unlock(fd: int) -> None:
     """Closing is not enough: a child that is being forked shares the lock."""
     fcntl.flock(fd, fcntl.LOCK_UN)
-    os.close(fd)
+    descriptors.close(fd)
 
 
 def remove_session(folder: str, lock: int) -> None:
@@ -83,6 +84,7 @@ class Session:
     """One executor's folder, and the file system's clock as seen from it."""
 
     def __init__(self, workspace: str, places: list[str]) -> None:
+        self._owner = os.getpid()
         problem = "none is writable and outside the workspace"
         for self.store in places:
             try:
@@ -134,6 +136,10 @@ class Session:
                 first = min(first, last)  # the clock was set back
         return range(last - count, last)
 
+    def share(self) -> int | None:
+        """Keep others from `exclusive`, until what this gives is unlocked. It never waits."""
+        return try_lock(parent_of(self.folder), fcntl.LOCK_SH)
+
     @contextlib.contextmanager
     def exclusive(self, patience: float) -> Iterator[bool]:
         lock = try_lock(parent_of(self.folder))
@@ -149,4 +155,5 @@ class Session:
 
     def close(self) -> None:
         os.close(self._clock)
-        remove_session(self.folder, self.lock)
+        if os.getpid() == self._owner:  # a forked child must leave its parent's folder alone
+            remove_session(self.folder, self.lock)

@@ -123,6 +123,12 @@ static void serve_one_call(void)
 int main(void)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* With SIGCHLD ignored or blocked, as a host may pass it on, nobody could wait for a child. */
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &child, NULL);
     static char buffer[1 << 16];
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     config_read();
