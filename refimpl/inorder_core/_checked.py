@@ -1,6 +1,7 @@
 """A user's store, watched for the mistakes that would otherwise give a wrong answer in silence."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -25,8 +26,11 @@ class CheckedStore:
         self.fault: BrokenStore | None = None
         self.in_memory = type(store) is MemoryStore
         """Whether it answers at once, and gives back exactly what it was given."""
-        self.has_transactions = callable(getattr(store, "transaction", None))
-        self.is_atomic = self.has_transactions or callable(getattr(store, "write_all", None))
+        self.has_transactions = parent is None and _offers(store, "transaction", write=True)
+        self.is_atomic = self.has_transactions or (
+            parent is None and _offers(store, "write_all", {}, {})
+        )
+        self.never_reissues: bool = getattr(store, "_never_reissues_versions", False) is True
         self.may_refuse_unseen = not (
             self.has_transactions
             or hasattr(store, "can_write")
@@ -146,6 +150,17 @@ class CheckedStore:
         checked = self._version(method, name, str(version) if type(version) is int else version)
         self._gives_versions = True
         return checked
+
+
+def _offers(store: object, method: str, *args: object, **kwargs: object) -> bool:
+    """A method that has the name, but takes other arguments, is the store's own business."""
+    try:
+        inspect.signature(getattr(store, method)).bind(*args, **kwargs)
+    except (AttributeError, TypeError):
+        return False
+    except (ValueError, NameError):  # It has no signature, or an annotation that cannot be read.
+        pass
+    return True
 
 
 def _alike(shown: Any, written: Any) -> bool:

@@ -97,7 +97,7 @@ class DirectContext(Context):
         self._world = world
         self._intend = intend
         self._closed = False
-        self._transacts = world._store.has_transactions and tool is not None and _is_contained(tool)
+        self._transacts = world._store.has_transactions and _is_contained(tool, world)
         self._locks = tool is not None and Effect.BUFFERED in tool.effect
         self._lock = threading.RLock() if self._transacts else contextlib.nullcontext()
         self._transaction = contextlib.ExitStack()
@@ -172,9 +172,9 @@ class DirectContext(Context):
             self._transaction.close()
 
 
-def _is_contained(tool: Tool) -> bool:
+def _is_contained(tool: Tool | None, world: World) -> bool:
     """Whether it leaves the store to its context, so that nothing misses its uncommitted writes."""
-    if Effect.OPAQUE in tool.effect or (tool.needs and Effect.EXTERNAL in tool.effect):
+    if tool is None or Effect.OPAQUE in tool.effect or any(map(world._is_outside, tool.needs)):
         return False
     return Effect.BUFFERED in tool.effect or Effect.IRREVERSIBLE not in tool.effect
 

@@ -24,23 +24,23 @@ class Controller:
     """
 
     def __init__(self, log: StrPath | None = None, modes: frozenset[Chooser] = frozenset()) -> None:
-        self.state = State(modes)
+        self._state = State(modes)
         self._log = None if log is None else LogWriter(log, modes)
 
     def send(self, event: ev.Event) -> tuple[cmd.Command, ...]:
         """The commands to carry out, in order. An `IllegalEvent` changes nothing."""
-        self.state, commands = step(self.state, event)
+        self._state, commands = step(self._state, event)
         if self._log is not None:
             self._log.step(event, commands)
         return commands
 
     def allows(self, event: ev.Event) -> bool:
         """Whether the event is legal now. Evidence that comes too late is not."""
-        return refusal(self.state, event) is None
+        return refusal(self._state, event) is None
 
     def rehearse(self, events: Iterable[ev.Event]) -> None:
         """Raise the `IllegalEvent` that sending all of these would raise, and change nothing."""
-        state = self.state
+        state = self._state
         for event in events:
             state, _ = step(state, event)
 
@@ -69,7 +69,7 @@ class Controller:
         """Change the modes, which starts a new run in the log. Nothing may be live."""
         if self.unanswered or self.candidates:
             raise RuntimeError("the modes can change only while no call or candidate is live")
-        self.state = attrs.evolve(self.state, modes=modes)
+        self._state = attrs.evolve(self._state, modes=modes)
         if self._log is not None:
             self._log.start_run(modes)
 
@@ -91,43 +91,43 @@ class Controller:
     @property
     def modes(self) -> frozenset[Chooser]:
         """The choosers that may issue calls besides the agent."""
-        return self.state.modes
+        return self._state.modes
 
     # Calls
 
     @property
     def next_call(self) -> int:
         """The identifier for the next `Issue`."""
-        return self.state.last_call + 1
+        return self._state.last_call + 1
 
     @property
     def unanswered(self) -> int:
         """How many calls are in the reorder buffer."""
-        return len(self.state.buffer)
+        return len(self._state.buffer)
 
     def entries(self, limit: int | None = None) -> list[Entry]:
         """The unanswered calls in their order, or the first `limit` of them."""
-        return list(itertools.islice(self.state.buffer, limit))
+        return list(itertools.islice(self._state.buffer, limit))
 
     def entry(self, call: int) -> Entry | None:
         """A call, or None once it is answered."""
-        return self.state.entry(call)
+        return self._state.entry(call)
 
     # Candidates
 
     @property
     def next_candidate(self) -> int:
         """The identifier for the next `Draft`."""
-        return self.state.last_candidate + 1
+        return self._state.last_candidate + 1
 
     @property
     def candidates(self) -> Sequence[Candidate]:
         """The live candidates, oldest first."""
-        return self.state.candidates
+        return self._state.candidates
 
     def candidate(self, candidate: int) -> Candidate | None:
         """A candidate, or None once it is squashed or used up."""
-        return self.state.candidate(candidate)
+        return self._state.candidate(candidate)
 
     def is_sound(self, candidate: int) -> bool:
         """Whether it has finished with a whole record, all of whose writes can be promoted."""
@@ -141,27 +141,27 @@ class Controller:
     @property
     def head(self) -> int:
         """The first unanswered call, or NONE."""
-        return self.state.buffer[0].id if self.state.buffer else NONE
+        return self._state.buffer[0].id if self._state.buffer else NONE
 
     @property
     def may_begin(self) -> bool:
         """Whether the head waits only for `Begin`."""
-        return ready(self.state)
+        return ready(self._state)
 
     @property
     def phase(self) -> Phase:
         """How far the head has come."""
-        return self.state.head.phase
+        return self._state.head.phase
 
     @property
     def chosen(self) -> int:
         """The candidate that the head awaits, validates or promotes, or NONE."""
-        return self.state.head.candidate
+        return self._state.head.candidate
 
     @property
     def journalled(self) -> bool:
         """Whether the head may have changed something. If not, it can be given up at once."""
-        return self.state.head.journalled
+        return self._state.head.journalled
 
     def is_running(self, call: int) -> bool:
         """Whether this call is the head, and runs for real."""

@@ -35,6 +35,8 @@ class Intent:
     call: Call
     writes: Mapping[str, Write] | None = None  # None for a real run.
     atomic: bool = False
+    committing: Mapping[str, str] = attrs.Factory(dict)
+    """Versions that only this promotion's commit can have installed."""
 
 
 def storable(value: Any) -> bool:
@@ -71,9 +73,9 @@ class StoreJournal:
             line["atomic"] = True
         self._append(line, self._fsync)
 
-    def mark(self, landed: Sequence[str]) -> None:
+    def mark(self, landed: Sequence[str], committing: Mapping[str, str]) -> None:
         """A mark that a power cut loses leaves its write in doubt, so it needs no sync."""
-        self._append({"landed": list(landed)}, sync=False)
+        self._append({"landed": list(landed), "committing": committing}, sync=False)
 
     def _append(self, line: dict[str, Any], sync: bool) -> None:
         data = json.dumps(line).encode() + b"\n"
@@ -106,8 +108,7 @@ class StoreJournal:
             lines = [json.loads(line) for line in data[: self._size].splitlines()]
             last = max(index for index, line in enumerate(lines) if "format" in line)
             if (version := lines[last]["version"]) == VERSION:
-                landed = {name for line in lines[last + 1 :] for name in line["landed"]}
-                return _intent(lines[last], landed)
+                return _intent(lines[last], lines[last + 1 :])
             why = f"it has version {version!r:.20}, and this release reads {VERSION}"
         except (ValueError, SyntaxError, LookupError, TypeError, AttributeError, RecursionError):
             why = "it is damaged"
@@ -120,13 +121,15 @@ class StoreJournal:
         self._file.close()
 
 
-def _intent(line: dict[str, Any], landed: set[str]) -> Intent:
+def _intent(line: dict[str, Any], marks: list[dict[str, Any]]) -> Intent:
     call = Call(line["tool"], {name: ast.literal_eval(v) for name, v in line["args"].items()})
     if "writes" not in line:
         return Intent(call)
+    landed = {name for mark in marks for name in mark["landed"]}
+    committing = {name: v for mark in marks for name, v in mark.get("committing", {}).items()}
     writes = {
         resource: Write(ABSENT if literal is None else ast.literal_eval(literal), before)
         for resource, before, literal in line["writes"]
         if resource not in landed
     }
-    return Intent(call, writes, line.get("atomic", False))
+    return Intent(call, writes, line.get("atomic", False), committing)

@@ -49,10 +49,10 @@ class Observation:
         """Whether the run ended for a reason that says nothing about the call itself."""
         if self.error is None:
             return False
-        return not isinstance(self.error, Exception) or any(map(_passes, _causes(self.error)))
+        return not isinstance(self.error, Exception) or any(map(_passes, causes(self.error)))
 
 
-def _causes(error: BaseException) -> list[BaseException]:
+def causes(error: BaseException) -> list[BaseException]:
     """The error, and all that led to it."""
     found, seen = [error], {id(error)}
     for each in found:

@@ -49,8 +49,12 @@ def longest_match(resources: Resources, name: str) -> str | None:
     """The key that stands for a name: the name itself, or the longest family's start."""
     if name in resources:
         return name
-    starts = (key for key in (resources if isinstance(resources, Mapping) else ()))
-    families = (key for key in starts if name.startswith(key) and callable(resources[key]))
+    if not isinstance(resources, Mapping):
+        return None
+    try:
+        families = [key for key in resources if name.startswith(key) and callable(resources[key])]
+    except (NotImplementedError, TypeError):  # It is itself a family, with no list.
+        return None
     return max(families, key=len, default=None)
 
 

@@ -8,7 +8,7 @@ import attrs
 from inorder_core._checked import CheckedStore
 from inorder_core._journal import Write
 from inorder_core._machine import events as ev
-from inorder_core._observation import Observation
+from inorder_core._observation import Observation, causes
 from inorder_core._plain import private_copy, same
 from inorder_core._recording import Access, Got, Listed, Put
 from inorder_core._store import BrokenStore
@@ -29,8 +29,8 @@ class Promotion:
     store: CheckedStore
     writes: Mapping[str, Write]
     atomic: bool
-    mark: Callable[[Sequence[str]], None]
-    """Tells the journal what has landed, since no value can show who wrote it."""
+    mark: Callable[[Sequence[str], Mapping[str, str]], None]
+    """Tells the journal what has landed, and what a commit is about to install."""
     reads: Mapping[str, str] = attrs.Factory(dict)
     """The validated versions, which an atomic promotion checks once more."""
     seen: Mapping[str, Any] = attrs.Factory(dict)
@@ -63,6 +63,8 @@ class Promotion:
             if self._transacts:
                 with self.store.transaction(write=True) as inside:
                     versions = self._repeat(inside)
+                    if self.store.never_reissues:  # A counter would give them to the next writer.
+                        self.mark((), versions)
                     committing = True
             else:
                 versions = self._swap(names)
@@ -71,14 +73,16 @@ class Promotion:
             return ev.Failed(call, "") if abandoned.reason else ev.Clash(call)
         except BaseException as error:
             self.error = error
-            in_doubt = committing and not self._untouched(names)
+            # A request that timed out may still be on its way, whatever the store shows now.
+            late = any(isinstance(each, TimeoutError) for each in causes(error))
+            in_doubt = committing and (late or not self._untouched(names))
             ordinary = isinstance(error, Exception) and self.store.fault is None
             token = Observation(error=error).token
             return ev.Failed(call, token, in_doubt, resumable=ordinary and not self.atomic)
         if versions is None:
             return ev.Clash(call)
         self.landed += names
-        self.mark(names)
+        self.mark(names, {})
         return ev.Installed(call, tuple(versions[name] for name in names))
 
     @property

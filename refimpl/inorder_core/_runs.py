@@ -67,6 +67,8 @@ class Toolbox:
             return None
         store, call = self.world._store, controller.next_call
         writes, atomic = intent.writes or {}, intent.atomic and store.is_atomic
+        if any(store.version(name) == version for name, version in intent.committing.items()):
+            writes = {}
         targets = tuple(ev.Target(n, w.before, store.version(n)) for n, w in writes.items())
         commands = controller.send(ev.Recover(call, intent.writes is not None, targets, atomic))
         redo = next((each.writes for each in commands if isinstance(each, cmd.Promote)), ())
@@ -97,10 +99,10 @@ class Toolbox:
         if self._journal is not None:
             self._journal.record(intent)
 
-    def _mark(self, landed: Sequence[str]) -> None:
+    def _mark(self, landed: Sequence[str], committing: Mapping[str, str]) -> None:
         if self._journal is not None:
             with contextlib.suppress(OSError, ValueError):  # Recovery would only be less sure.
-                self._journal.mark(landed)
+                self._journal.mark(landed, committing)
 
 
 class ToolCall:

@@ -39,6 +39,8 @@ class SqliteStore:
     tuples, sets and dictionaries of those. Writing anything else raises TypeError.
     """
 
+    _never_reissues_versions = True  # Not even those of a transaction that was rolled back.
+
     def __init__(
         self,
         path: StrPath,

@@ -45,6 +45,10 @@ class World:
         if self._store.fault is not None:
             raise self._store.fault
 
+    def _is_outside(self, name: str) -> bool:
+        is_url = self._sites is not None and self._sites.outranks(None, name)
+        return is_url or longest_match(self._named, name) is not None
+
     def _outside(self, name: str) -> Outside | None:
         key = longest_match(self._named, name)
         if key != name and self._sites is not None and self._sites.outranks(key, name):

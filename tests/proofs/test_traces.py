@@ -33,7 +33,7 @@ def write(path, *, age=0, found=None):
         controller.send(ev.Finish(1, Record("built", reads, started=EPOCH)))
         controller.send(ev.Issue(1, BUILD))
         controller.send(ev.Begin(1, EPOCH + age))
-        if controller.state.candidates:
+        if controller.candidates:
             controller.send(ev.Probed(1, tuple(found or AWKWARD)))
     return path
 

@@ -5,8 +5,11 @@ import contextlib
 import datetime
 import decimal
 import sqlite3
+import subprocess
+import sys
 import threading
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -269,3 +272,46 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(path):
     with pytest.raises(sqlite3.DatabaseError, match=r"bank\.db"):
         SqliteStore(path)
     assert path.read_text() == "my notes " * 100
+
+
+DYING = """
+import os, sys
+from inorder_core import Effect, Executor, SqliteStore, Tool
+from tests.reference.stores import transfer
+
+class Dying(SqliteStore):
+    def _run(self, sql, *parameters):
+        rows = super()._run(sql, *parameters)
+        if sql.startswith(sys.argv[2]):
+            os._exit(9)
+        return rows
+
+tool = Tool(transfer, Effect.BUFFERED)
+store = Dying(sys.argv[1], table="my accounts", key="id", value="balance")
+executor = Executor([tool], store=store, journal=sys.argv[1] + ".intent")
+executor.speculate(tool.call())
+executor.settle()
+executor.call(tool.call())
+"""
+
+
+@pytest.mark.parametrize(
+    ("after", "outsider", "outcome"),
+    [
+        ("UPDATE", {}, Outcome.RECOVERED),
+        ("COMMIT", {}, Outcome.RECOVERED),
+        ("COMMIT", {"a": 90}, Outcome.RECOVERED),
+        ("UPDATE", {"a": 90, "b": 110}, Outcome.UNKNOWN),
+    ],
+)
+def test_a_process_that_dies_in_a_promotion_is_recovered(store, path, after, outsider, outcome):
+    command = [sys.executable, "-c", DYING, path, after]
+    assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == 9
+    store.write_all(outsider)
+    with setup(store=store, journal=f"{path}.intent")[0] as ex:
+        assert (ex.recovered.outcome, balances(store)) == (outcome, [90, 110])
+
+
+def test_the_core_works_in_a_python_without_sqlite():
+    code = "import sys; sys.modules['sqlite3'] = None; import inorder; inorder.Shell(None).close()"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -311,3 +311,39 @@ def test_a_crash_after_a_failed_write_redoes_nothing(tmp_path):
     journal = shutil.copy(tmp_path / "live", tmp_path / "left")
     assert setup(store=store, journal=journal)[0].recovered.outcome is Outcome.UNKNOWN
     assert store.read("b")[0] == 100
+
+
+@both
+def test_a_write_that_timed_out_and_lands_late_is_made_once(host):
+    class Slow(MemoryStore):
+        on_its_way = None
+
+        def read(self, name):
+            if self.on_its_way:
+                super().write(*self.on_its_way)
+            return super().read(name)
+
+        def write(self, name, value, expected=None):
+            if expected is None:
+                return super().write(name, value)
+            self.on_its_way = name, value, expected
+            raise TimeoutError
+
+    store = Slow({"a": 0})
+    with host(TOOLS, store=store) as ex:
+        drafted(ex, ADD)
+        assert isinstance(ex.call(ADD).error, TimeoutError)
+    assert store.read("a")[0] == 1
+
+
+def test_a_stores_own_methods_of_the_same_names_are_left_alone():
+    class Own(MemoryStore):
+        def transaction(self):
+            raise AssertionError
+
+        def write_all(self, values):
+            raise AssertionError
+
+    ex, store = setup(store=Own())
+    run_early(ex, ADD)
+    assert [ex.call(ADD).reused, ex.call(ADD).value, store.read("a")[0]] == [True, 2, 2]
