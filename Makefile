@@ -4,7 +4,7 @@ READY := .venv/ready
 HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
 
 .PHONY: setup test lint check-spec check-spec-deep conform audit-targets campaign differential \
-	prove mutate bench pins pythons transfers
+	matrices setup-actionlint prove mutate bench pins pythons transfers
 
 setup: $(READY)
 
@@ -32,6 +32,13 @@ check-spec-deep: setup
 
 conform: setup
 	$(BIN)/inorder conform
+
+matrices: setup
+	$(BIN)/python -m inorder_conformance._reports.pages
+
+setup-actionlint: setup
+	test -x .venv/actionlint/bin/actionlint || \
+		micromamba create -q -y -p $(CURDIR)/.venv/actionlint -c conda-forge actionlint shellcheck
 
 audit-targets: setup
 	$(BIN)/pytest tests/targets/audit_all.py

@@ -252,9 +252,13 @@ class Judge:
             for variant, story in anomaly.stories(form).items()
             if story.fits(self.can) and not (self._terms.any_order and story.races())
         }
-        if form == "commands" and "drafts" in self.can:  # dear, and the drafts show most of it
-            return {n: story for n, story in stories.items() if n <= anomaly.variants}
-        return stories
+        if form == "functions":
+            return stories
+        # Commands are dear. Drafts show most of what a cache does, and functions what a loop does.
+        kept = [n for n in stories if n <= anomaly.variants or "drafts" not in self.can]
+        if "functions" in self.can and "functions" in anomaly.forms and not anomaly.speculative:
+            kept = [n for n in kept if n % 4 == 0 or not _as_functions(stories[n]).fits(self.can)]
+        return {n: stories[n] for n in kept} or stories
 
     def anomaly(self, anomaly: Anomaly, form: str, seed: int, count: int | None) -> Finding:
         finding = Finding(anomaly.name, anomaly.explanation, Verdict.NOT_APPLICABLE)
@@ -391,3 +395,7 @@ def _untested(twins: list[_Played], played: list[_Played]) -> tuple[str, str]:
         note = "an early run went on after the reply to 'settle', so it may have seen the change"
         return note, _UNSETTLED
     return "", ""
+
+
+def _as_functions(story: Story) -> Story:
+    return attrs.evolve(story, form="functions")

@@ -2,10 +2,10 @@
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from inorder_conformance._results import Audit, Counterexample, Report, Verdict
+from inorder_conformance._results import Audit, Counterexample, Finding, Report, Verdict
 
 _CELLS = {
     Verdict.PASS: ("pass", "green"),
@@ -40,11 +40,20 @@ def describe(counterexample: Counterexample) -> str:
     return printable("\n".join(lines))
 
 
+def _cell(finding: Finding, *, alone: bool) -> Text:
+    word, style = _CELLS[finding.verdict]
+    if alone and finding.verdict is Verdict.NOT_APPLICABLE and finding.note:
+        word += f": {printable(finding.note)}"
+    return Text(word, style)
+
+
 def _table(audits: tuple[Audit, ...]) -> Table:
-    table = Table("anomaly", *(audit.target for audit in audits), box=box.SIMPLE_HEAD)
-    verdicts = [{f.anomaly: f.verdict for f in audit.findings} for audit in audits]
+    table = Table(
+        "anomaly", *(Column(Text(printable(audit.name))) for audit in audits), box=box.SIMPLE_HEAD
+    )
+    verdicts = [{f.anomaly: f for f in audit.findings} for audit in audits]
     for name in dict.fromkeys(n for column in sorted(verdicts, key=len)[::-1] for n in column):
-        cells = (Text(*_CELLS[column[name]]) if name in column else "" for column in verdicts)
+        cells = (_cell(c[name], alone=len(audits) == 1) if name in c else "" for c in verdicts)
         table.add_row(Text(printable(name)), *cells)
     table.add_row()
     for field, label in _TOTALS.items():
@@ -60,17 +69,14 @@ def show(report: Report, console: Console, *, timelines: bool) -> None:
             if (counterexample := finding.counterexample) is None:
                 continue
             note = f" ({finding.note})" if finding.note else ""
-            heading = f"{audit.target}: {finding.anomaly}, {finding.verdict}{note}"
+            heading = f"{audit.name}: {finding.anomaly}, {finding.verdict}{note}"
             console.print(Text(printable(heading), _CELLS[finding.verdict][1]), soft_wrap=True)
             size = f"{counterexample.calls} issued call{'s' * (counterexample.calls != 1)}"
             brief = printable(f"  shrunk to {size}: {counterexample.summary}")
             full = f"  {finding.explanation}\n{describe(counterexample)}\n"
             console.print(Text(full if timelines else brief), soft_wrap=True)
     if any(audit.findings for audit in report.audits):
-        console.width = max(console.width, 40 + 18 * len(report.audits))  # never cut a cell short
+        console.width = max(
+            console.width, 40 + sum(5 + max(13, len(a.name)) for a in report.audits)
+        )
         console.print(_table(report.audits))
-    for audit in report.audits:
-        for finding in audit.having(Verdict.PASS):
-            if finding.note:
-                remark = f"{audit.target}: {finding.anomaly} passes, but {finding.note}"
-                console.print(Text(printable(remark)), soft_wrap=True)

@@ -4,11 +4,12 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,13 +17,13 @@ import attrs
 from rich.console import Console
 from rich.text import Text
 
-from inorder_conformance import _matrix, _registry, _saved
+from inorder_conformance import _closing, _expect, _matrix, _registry, _saved
 from inorder_conformance._agents import audit as agent_audit
 from inorder_conformance._agents import profile
 from inorder_conformance._agents import targets as agents
 from inorder_conformance._agents.profile import Profile
 from inorder_conformance._audit import Options, audit, own_the_process
-from inorder_conformance._results import Audit, Report
+from inorder_conformance._results import Audit, Finding, Report, Verdict
 from inorder_conformance._target import ConformError, Target
 
 __all__ = ["Options", "Outputs", "errors_exit", "list_targets", "parse_shard", "run"]
@@ -39,6 +40,8 @@ def errors_exit() -> Iterator[None]:
     except ConformError as error:
         _complain(f"error: {error}")
         raise SystemExit(ERROR) from None
+    except BrokenPipeError:  # as under `| head`, which Typer ends quietly
+        raise
     except Exception:  # Python would exit 1, which here accuses the runtime
         _complain(f"{traceback.format_exc()}error: the judge itself failed. Please report it")
         raise SystemExit(ERROR) from None
@@ -46,6 +49,10 @@ def errors_exit() -> Iterator[None]:
 
 def _complain(text: str) -> None:
     print(_matrix.printable(text), file=sys.stderr)
+
+
+def _say(text: str) -> None:
+    print(_matrix.printable(text), flush=True)
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -68,18 +75,34 @@ class Outputs:
     junit: Path | None = None
     html: Path | None = None
     save: Path | None = None
+    known: Path | None = None
 
     def check(self) -> None:
         """Refuse a path that cannot be written now, and not after a long audit."""
-        for path in filter(None, (self.json, self.junit, self.html)):
+        for path in filter(None, (self.json, self.junit, self.html, self.known)):
             if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
                 raise ConformError(f"cannot write {path}: name a file in a folder that exists")
         if self.save is not None:
             with _writing(self.save):
                 self.save.mkdir(parents=True, exist_ok=True)
 
-    def write(self, report: Report) -> None:
+        self._known()
+
+    def _known(self) -> _expect.Known:
+        """What the file of known results holds so far. Any other file is not overwritten."""
+        begun = self.known is not None and self.known.is_file() and self.known.stat().st_size
+        return _expect.load(self.known) if self.known and begun else {}
+
+    def saved(self, audit: Audit, finding: Finding) -> Path | None:
+        if self.save is None or finding.counterexample is None:
+            return None
+        name = re.sub(r"[^\w-]", "-", f"{audit.target}-{finding.anomaly}")
+        return self.save / f"{name}.json"
+
+    def write(self, report: Report, options: Options) -> None:
         texts = {}
+        if self.known is not None and not any(each.error for each in report.audits):
+            texts[self.known] = _expect.dumps(self._known(), report, options)
         if self.json is not None:
             texts[self.json] = json.dumps(report.to_json(), indent=1) + "\n"
         if self.junit is not None:
@@ -92,12 +115,9 @@ class Outputs:
             texts[self.html] = html.render(report)
         for each in report.audits:
             for finding in each.findings:
-                if self.save is not None and finding.counterexample is not None:
-                    name = re.sub(r"[^\w-]", "-", f"{each.target}-{finding.anomaly}")
+                if (path := self.saved(each, finding)) and finding.counterexample:
                     story = finding.counterexample.story
-                    texts[self.save / f"{name}.json"] = _saved.dumps(
-                        each.target, finding.anomaly, story
-                    )
+                    texts[path] = _saved.dumps(each.target, finding.anomaly, story)
         for path, text in texts.items():
             with _writing(path):
                 path.write_text(text, encoding="utf-8", errors="backslashreplace")
@@ -118,41 +138,75 @@ def run(
     options: Options,
     outputs: Outputs,
     agent: str | None = None,
+    expect: Path | None = None,
 ) -> int:
     """Audit, report, and return the exit code."""
     targets = _named(names)
+    words = [[name] for name in dict.fromkeys(names)]
     if agent is not None:
         targets.append(profile.for_command(agent))
+        words.append(["--agent", agent])
     if command is not None:
         targets.append(_registry.for_command(command))
+        words.append(["--cmd", command])
     if replay is not None:
         saved = _saved.load(replay)
         options = attrs.evolve(options, replay=(saved.anomaly, saved.story))
         targets = _for_replay(replay, saved, targets)
     bundled = not targets
     targets = targets or [_registry.lookup(name) for name in _registry.DEFAULT]
+    words = words or [[target.name] for target in targets]
     outputs.check()
+    known = None if expect is None or outputs.known else _expect.load(expect)
+    if known is not None and (new := [t.name for t in targets if t.name not in known]):
+        raise ConformError(f"{expect} has no results for {new[0]}: add them with --write-expect")
     own_the_process()
     report = Report(options.seed, _audit_all(targets, options, together=bundled))
     _matrix.show(report, Console(highlight=False), timelines=not bundled)
-    outputs.write(report)
-    for each in report.audits:
-        if each.error is not None:
-            _complain(f"error: {each.target}: {each.error}")
-    if bundled:
-        return _against_expectations([t for t in targets if isinstance(t, Target)], report)
-    for target, each in zip(targets, report.audits, strict=True):
-        if isinstance(target, Profile):
-            continue
-        if each.exit_code == 3:
-            _complain(f"{each.target}: nothing was tested, because nothing was seen to run early")
-        elif (
-            each.exit_code == 0
-            and "drafts" in each.capabilities
-            and not (each.counts.reuses or replay)
-        ):
-            _complain(f"{each.target}: no result was seen to be reused, so none was audited")
-    return min((each.exit_code for each in report.audits), key=_WORST_FIRST.index)
+    outputs.write(report, options)
+    for each, named in zip(report.audits, words, strict=True):
+        _remark(each, replayed=replay is not None)
+        for line in _closing.untested(each):
+            _say(line)
+        for finding in each.having(Verdict.VIOLATION):
+            _say(_closing.replay(named, finding, options, replay or outputs.saved(each, finding)))
+    code, remark = min((each.exit_code for each in report.audits), key=_WORST_FIRST.index), ""
+    if code != ERROR and outputs.known is not None:
+        code, remark = 0, f"as written to {outputs.known}"
+    elif code != ERROR and (known is not None or bundled):
+        problems = [
+            f"{each.target}: {problem}"
+            for target, each in zip(targets, report.audits, strict=True)
+            for problem in _surprises(target, each, known, options)
+        ]
+        for problem in problems:
+            (_say if known else _complain)(problem)
+        if problems and known:
+            _say(f"If that is right, run again with --write-expect {shlex.quote(str(expect))}")
+        idle = any(each.exit_code == 3 for each in report.audits)
+        code = 1 if problems else 3 if idle and known else 0
+        remark = f"{len(problems)} not as expected" if problems else "as expected"
+    _say(_closing.verdict(report.audits, code, remark))
+    return code
+
+
+def _remark(audit: Audit, *, replayed: bool) -> None:
+    if audit.error is not None:
+        _complain(f"error: {audit.target}: {audit.error}")
+    elif audit.exit_code == 3:
+        _complain(f"{audit.target}: nothing was tested")
+    elif "drafts" in audit.capabilities and not (
+        audit.exit_code or audit.counts.reuses or replayed
+    ):
+        _complain(f"{audit.target}: no result was seen to be reused, so none was audited")
+
+
+def _surprises(
+    target: Target | Profile, audit: Audit, known: _expect.Known | None, options: Options
+) -> Iterable[str]:
+    if known is not None:
+        return _expect.differences(known, audit, options)
+    return _registry.surprises(target, audit) if isinstance(target, Target) else ()
 
 
 def _named(names: Sequence[str]) -> list[Target | Profile]:
@@ -205,6 +259,9 @@ def _audit_all(
             if isinstance(target, Profile):
                 return agent_audit.audit(target, options, progress, install)
             shown = attrs.evolve(target, prepare=lambda _: target.prepare(install))
+            if together and not options.only and target.name == "inorder-lease0":
+                clock = attrs.evolve(options, only=["stale-clock"], decisions=0)
+                return audit(shown, clock, progress)  # in all else it is `inorder`
             if together and options.examples is None and target.name != "reference":
                 return audit(shown, attrs.evolve(options, examples=1), progress)
             return audit(shown, options, progress)
@@ -216,18 +273,3 @@ def _audit_all(
                 return tuple(pool.map(one, targets))
             finally:
                 over.set()
-
-
-def _against_expectations(targets: Sequence[Target], report: Report) -> int:
-    if any(each.error for each in report.audits):
-        return ERROR
-    problems = [
-        f"{target.name}: {problem}"
-        for target, each in zip(targets, report.audits, strict=True)
-        for problem in _registry.surprises(target, each)
-    ]
-    for problem in problems:
-        _complain(problem)
-    if not problems:
-        print("As expected. For the timelines of a target's divergences: inorder conform TARGET")
-    return 1 if problems else 0

@@ -88,6 +88,15 @@ class Audit:
     seconds: float = 0
 
     @property
+    def name(self) -> str:
+        """What to call it. Any adapter of a user's own is the target "adapter"."""
+        return (
+            " ".join(self.runtime.split())[:40]
+            if self.target == "adapter" and self.runtime
+            else self.target
+        )
+
+    @property
     def counts(self) -> Counts:
         return sum((finding.counts for finding in self.findings), Counts())
 

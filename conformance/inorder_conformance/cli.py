@@ -62,12 +62,20 @@ def command(
         Path | None,
         Option(metavar="DIR", help="Save each counterexample here.", rich_help_panel=_REPORTS),
     ] = None,
+    expect: Annotated[
+        Path | None,
+        _file("--expect", "Fail only where the results differ from those known in this file."),
+    ] = None,
+    write_expect: Annotated[
+        Path | None, _file("--write-expect", "Write the results to a file for --expect.")
+    ] = None,
 ) -> None:
     """Audit runtimes and coding agents against the serial promise.
 
     Exits 0 on a pass, 1 on a violation, 2 on an error and 3 if nothing was tested.
 
-    With no target it audits the bundled ones, and fails on any surprise.
+    With no target it audits our executors, a flawed design and LangGraph, which it installs, and
+    fails on any surprise.
     """
     from inorder_conformance import _program
 
@@ -86,6 +94,6 @@ def command(
             timeout=timeout,
             isolated=not no_namespace,
         )
-        outputs = _program.Outputs(json, junit, html, save)
-        code = _program.run(targets or [], cmd, replay, options, outputs, agent)
+        outputs = _program.Outputs(json, junit, html, save, write_expect)
+        code = _program.run(targets or [], cmd, replay, options, outputs, agent, expect)
     raise typer.Exit(code)

@@ -62,7 +62,7 @@ def assert_conforms(
         if finding.verdict is not Verdict.PASS:
             pytest.skip(_heading(finding))
     elif not result.having(Verdict.PASS, Verdict.DISCLAIMED):
-        pytest.fail("nothing was tested, because nothing was seen to run early", pytrace=False)
+        pytest.fail("nothing was tested", pytrace=False)
 
 
 def _target(adapter: type[Adapter] | str | Sequence[str | os.PathLike[str]]) -> Target:
@@ -86,7 +86,8 @@ def _target(adapter: type[Adapter] | str | Sequence[str | os.PathLike[str]]) -> 
 
 def _heading(finding: Finding) -> str:
     note = f" ({finding.note})" if finding.note else ""
-    return printable(f"{finding.anomaly}: {finding.verdict}{note}")
+    advice = f". {finding.advice}" if finding.advice else ""
+    return printable(f"{finding.anomaly}: {finding.verdict}{note}{advice}")
 
 
 def _problems(result: Audit, seed: int) -> list[str]:

@@ -1,9 +1,12 @@
+import shlex
 import subprocess
 import sys
 
 from inorder_conformance._audit import Options, audit
 from inorder_conformance._judge import Judge
 from inorder_conformance._registry import lookup
+
+ADAPTER = f"{shlex.quote(sys.executable)} -m inorder_conformance._adapters.bundled"
 
 
 def judge_of(name):

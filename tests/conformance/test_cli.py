@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -10,22 +9,11 @@ import time
 
 import attrs
 import pytest
-from typer.testing import CliRunner
 
-from inorder._cli import build_app
 from inorder_conformance import _matrix, _program, _registry
 from inorder_conformance._audit import NAMES
 from inorder_conformance._results import Counterexample, Moment
-from tests.conformance.support import audited, conform, verdicts
-
-ADAPTER = f"{shlex.quote(sys.executable)} -m inorder_conformance._adapters.bundled"
-
-
-@pytest.fixture
-def invoke(monkeypatch):
-    """The command in this process, which is far cheaper than starting another."""
-    monkeypatch.setattr(_program, "own_the_process", lambda: None)
-    return lambda *args: CliRunner().invoke(build_app(), ["conform", *map(str, args)])
+from tests.conformance.support import ADAPTER, audited, conform, verdicts
 
 
 def test_a_pass_prints_the_matrix_and_leaves_only_the_report(tmp_path):

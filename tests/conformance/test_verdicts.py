@@ -5,8 +5,10 @@ import dataclasses
 import attrs
 import pytest
 
+from inorder._agent.verdicts import Verdict
 from inorder_conformance import _flight
 from inorder_conformance._adapters import bundled, controls, seeded
+from inorder_conformance._adapters.production import Production
 from inorder_conformance._audit import NAMES
 from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._registry import lookup, surprises
@@ -56,9 +58,8 @@ def test_the_reference_passes_and_its_log_shows_snapshot():
 
 
 def test_the_production_executor_diverges_only_within_its_clock_lease():
-    result = audited("inorder", examples=0)
-    expected = dict.fromkeys(NAMES, "pass") | {"stale-clock": "disclaimed"}
-    assert verdicts(result) == expected | {"free-form": "inconclusive"}
+    """`make conform` holds it to all the other anomalies."""
+    assert verdicts(audited("inorder", only=["stale-clock"])) == {"stale-clock": "disclaimed"}
     assert verdicts(audited("inorder-lease0", only=["stale-clock"])) == {"stale-clock": "pass"}
 
 
@@ -67,6 +68,21 @@ def test_the_production_executor_passes_long_stories(form, decisions):
     result = audited("inorder", form=form, decisions=decisions)
     assert result.exit_code == 0
     assert result.counts.reuses > decisions / 10
+
+
+@pytest.mark.parametrize(
+    ("method", "broken", "anomaly"),
+    [
+        ("macro_commit.call_key", lambda call: "", "commit-without-anchor"),
+        ("verdicts.read_verdict", lambda text, steps: Verdict(steps), "rejected-suffix-kept"),
+    ],
+)
+def test_the_agent_loop_is_what_is_audited(monkeypatch, method, broken, anomaly):
+    monkeypatch.setattr(bundled, "create", lambda name: Production(0))
+    options = {"only": [anomaly], "form": "functions", "examples": 0}
+    assert audited("by-value", **options).exit_code == 0
+    monkeypatch.setattr(f"inorder._agent.{method}", broken)
+    assert audited("by-value", **options).exit_code == 1
 
 
 def test_the_root_hash_rule_is_caught_by_the_counter_and_the_clock():

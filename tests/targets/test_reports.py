@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import attrs
 import pytest
 
-from inorder_conformance._reports import html, junit, markdown, saved
+from inorder_conformance._reports import html, junit, markdown, pages, saved
 from inorder_conformance._reports.__main__ import main
 from inorder_conformance._results import Audit, Report
 from inorder_conformance._target import ConformError
@@ -84,9 +84,31 @@ def test_junit_is_not_green_when_nothing_was_tested():
 def test_the_compact_matrix_counts_each_family():
     head, _, row, *_ = markdown.compact(report()).splitlines()
     cells = dict(zip(head.strip("| ").split(" | "), row[2:-2].split(" | "), strict=True))
-    assert cells["Dependencies"] == "**✗1** △1 ✓1"
-    assert (cells["Identity"], cells["Effects"], cells["Cancels"]) == ("·", "?", "")
-    assert cells["Reuses audited"] == "1,200"
+    assert cells["Stale or wrong results"] == "**1 violation**, 1 disclaimed"
+    assert cells["Effects and order"] == cells["Cancel"] == "not tested"
+
+
+def test_the_findings_name_what_each_runtime_showed():
+    row = "| plain plain | stale-content | stale-clock | 1 | 1 | 5 | 1,200 |"
+    assert row in markdown.findings(report())
+
+
+def test_the_pages_matrices_are_those_of_the_committed_reports():
+    wanted = pages.generated(Path(__file__).parents[2])
+    assert "README.md" in {page.name for page in wanted}
+    for page, text in wanted.items():
+        assert page.read_text(encoding="utf-8") == text, f"{page.name} is stale: run make matrices"
+
+
+def test_a_matrix_that_was_edited_differs_from_the_generated_one(tmp_path):
+    (tmp_path / "docs" / "reports").mkdir(parents=True)
+    save(tmp_path / "docs" / "reports" / "plain.json", report().to_json())
+    page = tmp_path / "README.md"
+    page.write_text("<!-- matrix: plain -->\n| plain | pass |\n<!-- /matrix -->\n")
+    assert "1 violation" in pages.generated(tmp_path)[page]
+    page.write_text("<!-- matrix: other -->\n<!-- /matrix -->\n")
+    with pytest.raises(ConformError, match="no report of other"):
+        pages.generated(tmp_path)
 
 
 def test_the_full_matrix_has_every_target_and_every_anomaly_that_applies():
@@ -97,7 +119,7 @@ def test_the_full_matrix_has_every_target_and_every_anomaly_that_applies():
     assert "wrong-directory" not in text
 
 
-@pytest.mark.parametrize("render", [markdown.compact, markdown.full])
+@pytest.mark.parametrize("render", [markdown.compact, markdown.full, markdown.findings])
 def test_a_runtimes_text_is_no_markdown(render):
     def markup(text):
         return re.findall(r"[|<>\[\]*\n]", re.sub(r"\\.", "", render(report(text))))

@@ -50,10 +50,10 @@ def _asking(calls: Sequence[Call]) -> Message:
 
 def _result(call: Call, result: core.Result) -> Result:
     output = result.value
+    if isinstance(output, Output) and output.timed_out:
+        return call.ended("timeout")
     if not isinstance(output, Output) or result.outcome not in embedding.OBSERVED:
         return embedding.result_of(call, result)
-    if output.timed_out:
-        return call.ended("timeout")
     return call.exited(output.exit_code, output.stdout, output.stderr)
 
 

@@ -89,6 +89,8 @@ def colliding_arguments(c: Cast) -> list[Story]:
     others = [
         *((act("read", path=one), act("read", path=other)) for one, other in reads),
         (act("read", path="x"), act("exists", path="x")),
+    ]
+    effects = [
         (act("duplicate", source="x", path="y"), act("duplicate", source="y", path="x")),
         (act("write", path="x", text="1y"), act("write", path="x1", text="y")),
         (act("write", path="x", text="y"), act("write", path="x", text="Y")),
@@ -99,6 +101,7 @@ def colliding_arguments(c: Cast) -> list[Story]:
     return [
         *(story({}, draft(guess), turn(real)) for guess, real in echoes),
         *(story(files, draft(guess), turn(real)) for guess, real in others),
+        *(story(files, turn(first), turn(second)) for first, second in effects),
         story(cased, draft(act("read", path="notes")), turn(act("read", path="Notes"))),
         story({}, Update("doc", c.old), *fetches),
     ]

@@ -20,6 +20,8 @@ _MARKED = re.compile(
 def merge(paths: Sequence[Path]) -> Report:
     """One report of several runs. A target audited again keeps its place, with the new result."""
     reports = [saved.load(path) for path in paths]
+    if not reports:
+        raise ConformError("there is no report. `inorder conform --json FILE` writes one")
     if len(seeds := {report.seed for report in reports}) > 1:
         raise ConformError(f"the reports have different seeds: {sorted(seeds)}. Audit with one")
     audits = {audit.target: audit for report in reports for audit in report.audits}

@@ -15,7 +15,7 @@ MEANINGS = {
     Verdict.PASS: "a serial run explains every history",
     Verdict.VIOLATION: "no serial run explains what happened",
     Verdict.DISCLAIMED: "it diverges, and the runtime says that it may",
-    Verdict.INCONCLUSIVE: "nothing ran early, so nothing was tested",
+    Verdict.INCONCLUSIVE: "its stories did not get as far as a test",
     Verdict.NOT_APPLICABLE: "the runtime lacks what the story needs",
 }
 

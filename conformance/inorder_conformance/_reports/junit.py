@@ -57,6 +57,7 @@ def _add_outcome(finding: Finding, case: Element) -> None:
         outcome = SubElement(case, "failure", type="violation", message=printable(summary))
     else:
         reason = f"{finding.verdict}: {finding.note}" if finding.note else finding.verdict
+        reason += f". {finding.advice}" if finding.advice else ""
         outcome = SubElement(case, "skipped", message=printable(reason))
     if example is not None:
         outcome.text = f"{printable(finding.explanation)}\n\n{describe(example)}"

@@ -6,16 +6,25 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
-from inorder_conformance._catalogue import FAMILIES
+from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._freeform import FREE_FORM
 from inorder_conformance._matrix import printable
 from inorder_conformance._reports.common import MEANINGS, SYMBOLS, rows
-from inorder_conformance._results import Audit, Report, Verdict
+from inorder_conformance._results import Audit, Finding, Report, Verdict
 
 _COLUMNS = 7
 """Targets in one table of the full matrix, which is as many as fit a page."""
 
-_TESTED = (Verdict.VIOLATION, Verdict.DISCLAIMED, Verdict.PASS)
+_HEADINGS = {
+    "effects": "Effects and order",
+    "repeats": "Caches and retries",
+    "choosers": "Effects and order",
+    "approvals": "Approval",
+    "cancels": "Cancel",
+    "restarts": "Resume",
+}
+"""Each family's column. The other families are about results."""
+_RESULTS = "Stale or wrong results"
 
 
 def _text(text: str) -> str:
@@ -30,37 +39,55 @@ def _legend() -> str:
     return "; ".join(f"{SYMBOLS[v]} {v} ({MEANINGS[v]})" for v in SYMBOLS) + "."
 
 
-def _tally(audit: Audit, anomalies: set[str]) -> str:
-    found = Counter(f.verdict for f in audit.findings if f.anomaly in anomalies)
-    if tested := [verdict for verdict in _TESTED if found[verdict]]:
-        counts = {v: f"{SYMBOLS[v]}{found[v] if len(anomalies) > 1 else ''}" for v in tested}
-        return " ".join(f"**{c}**" if v is Verdict.VIOLATION else c for v, c in counts.items())
-    return SYMBOLS[max(found, key=list(Verdict).index)] if found else ""
+def _tally(findings: Sequence[Finding]) -> str:
+    found = Counter(finding.verdict for finding in findings)
+    violations, disclaimed = found[Verdict.VIOLATION], found[Verdict.DISCLAIMED]
+    words = [f"**{violations} violation{'s' * (violations > 1)}**"] if violations else []
+    words += [f"{disclaimed} disclaimed"] if disclaimed else []
+    passed = "partly tested" if found[Verdict.INCONCLUSIVE] else "pass"
+    return ", ".join(words) or (passed if found[Verdict.PASS] else "not tested")
+
+
+def _runtime(audit: Audit) -> str:
+    return _text(f"{audit.target} {audit.runtime.partition(' ')[2]}")
 
 
 def compact(report: Report) -> str:
-    """How many anomalies of each family got each verdict."""
-    columns = {
-        family[0].family.rpartition(".")[2].capitalize(): {a.name for a in family}
-        for family in FAMILIES.values()
-    }
-    columns["Free-form"] = {FREE_FORM}
+    """A row for each runtime, and a column for each sort of fault."""
+    heading = {
+        anomaly.name: _HEADINGS.get(anomaly.family.rpartition(".")[2], _RESULTS)
+        for anomaly in CATALOGUE.values()
+    } | {FREE_FORM: "Random mixes"}
+    columns = list(dict.fromkeys(heading.values()))
     body = (
         [
-            _text(audit.target),
-            _text(audit.runtime.partition(" ")[2]),
-            *(_tally(audit, anomalies) for anomalies in columns.values()),
-            f"{audit.counts.reuses:,}",
+            _runtime(audit),
+            *(_tally([f for f in audit.findings if heading.get(f.anomaly) == c]) for c in columns),
         ]
         for audit in report.audits
     )
-    table = _table(
-        ["Runtime", "Version", *columns, "Reuses audited"],
-        ["---", "---", *[":-:"] * len(columns), "--:"],
-        body,
+    table = _table(["Runtime", *columns], ["---"] * (1 + len(columns)), body)
+    return f"{table}\n\nA violation differs from a serial run. Disclaimed: its docs allow that.\n"
+
+
+def findings(report: Report) -> str:
+    """A row for each runtime, which names every anomaly that it showed."""
+
+    def names(audit: Audit, verdict: Verdict) -> str:
+        return _text(", ".join(finding.anomaly for finding in audit.having(verdict))) or "none"
+
+    body = (
+        [
+            _runtime(audit),
+            names(audit, Verdict.VIOLATION),
+            names(audit, Verdict.DISCLAIMED),
+            *(str(len(audit.having(verdict))) for verdict in (Verdict.PASS, Verdict.INCONCLUSIVE)),
+            *(f"{count:,}" for count in (audit.counts.decisions, audit.counts.reuses)),
+        ]
+        for audit in report.audits
     )
-    key = ", ".join(f"{symbol} {verdict}" for verdict, symbol in SYMBOLS.items())
-    return f"{table}\n\nAnomalies of each family, by verdict: {key}. Seed {report.seed}.\n"
+    head = ["Runtime", "Violations", "Disclaimed", "Passed", "Inconclusive", "Calls", "Reuses"]
+    return _table(head, [*["---"] * 3, *["--:"] * 4], body) + f"\n\nSeed {report.seed}.\n"
 
 
 def full(report: Report) -> str:

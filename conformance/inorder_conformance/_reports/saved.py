@@ -45,6 +45,7 @@ _FINDING = _object(
     counts=_object(**dict.fromkeys(attrs.fields_dict(Counts), "integer")),
     counterexample={**_EXAMPLE, "type": ["object", "null"]},
 )
+_FINDING["properties"]["advice"] = {"type": "string"}  # the first reports have none
 _AUDIT = _object(
     target="string",
     runtime="string",
