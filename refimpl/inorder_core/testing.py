@@ -13,7 +13,7 @@ __all__ = ["StoreCheckFailed", "check_store"]
 
 _NAMES = ("a", "b", "f/a", "f/b", "f/g/a", "fa", "A", "F/a", "f_/a", "f%/a", "é ü")
 _VALUES = (1, 2, 0, -1, 2**53 + 1, 105.0, 0.1, True, None, "", "105", "é\n", b"\xff")
-_CONTAINERS = ([1, [2]], (1, 2), {"b": 1, "a": None}, {1: "x"}, [], {})
+_CONTAINERS: tuple[Any, ...] = ([1, [2]], (1, 2), {"b": 1, "a": None}, {1: "x"}, [], {})
 _THREADS, _ROUNDS = 4, 40
 
 
