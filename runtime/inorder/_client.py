@@ -93,7 +93,7 @@ def receive(channel: _socket.socket) -> object:
         landing = landing or sign == LANDING
 
 
-def run(arguments: list[str]) -> None:
+def run(arguments: list[str], *, in_a_pipeline: bool = False) -> None:
     """Behave as `bash` does with these arguments. It never returns."""
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores these two.
         _signal.signal(number, _signal.SIG_DFL)
@@ -103,7 +103,7 @@ def run(arguments: list[str]) -> None:
     bash = _find_bash(env)
     if sys.platform == "linux" and len(arguments) == 2 and arguments[0] == "-c":
         try:
-            result = _ask(arguments[1], env, bash)
+            result = _ask(arguments[1], env, bash, in_a_pipeline)
         except EOFError:
             os.write(2, _LOST.encode())
             os._exit(UNKNOWN_OUTCOME)
@@ -117,8 +117,18 @@ def run(arguments: list[str]) -> None:
 
 
 def as_bash() -> None:
-    """`inorder-bash`, for an agent that lets its shell be chosen."""
+    """`inorder-bash`, for an agent that lets its shell be chosen.
+
+    After `--words` come a program and its arguments, as one part of another shell's command.
+    """
+    if sys.argv[1:2] == ["--words"]:
+        run(["-c", " ".join(map(_quoted, sys.argv[2:]))], in_a_pipeline=True)
     run(sys.argv[1:])
+
+
+def _quoted(word: str) -> str:
+    plain = word and all(c.isalnum() or c in "@%+=:,./-_" for c in word)
+    return word if plain else "'" + word.replace("'", "'\\''") + "'"
 
 
 def environment() -> dict[bytes, bytes]:
@@ -137,7 +147,7 @@ def _find_bash(env: dict[bytes, bytes]) -> bytes:
     return next(found, b"/bin/bash")
 
 
-def _ask(command: str, env: dict[bytes, bytes], bash: bytes) -> object:
+def _ask(command: str, env: dict[bytes, bytes], bash: bytes, in_a_pipeline: bool) -> object:
     try:
         cwd = os.getcwd()
         descriptors = len(os.listdir("/proc/self/fd")) - 1
@@ -147,7 +157,8 @@ def _ask(command: str, env: dict[bytes, bytes], bash: bytes) -> object:
         os.readlink(f"/proc/{peer_of(channel)[0]}/root")
         os.umask(umask := os.umask(0))
         why, merged = _unlike_an_early_run(descriptors), os.path.sameopenfile(1, 2)
-        send(channel, "run", command, cwd, env, umask, bash, merged, why)
+        piped = in_a_pipeline and stat.S_ISFIFO(os.fstat(1).st_mode)
+        send(channel, "run", command, cwd, env, umask, bash, merged, piped, why)
     except OSError:
         return None
     return receive(channel)

@@ -31,6 +31,7 @@ Row = tuple[str, str, str]
 """A state or an event, a command, and why."""
 
 _MOST_BYTES = 8 << 20
+_PIPE_BYTES = 1 << 16
 _BEAT_SECONDS = 0.25
 _QUEUE_BEATS = 4
 _SIMPLE = re.compile(r"[^;&|()<>`\n#]*")
@@ -46,6 +47,8 @@ class _Request:
     bash: bytes
     merged: bool
     """Its two streams go to one place, so their order shows."""
+    piped: bool
+    """Its output goes to a filter that we cannot see, and that may stop reading."""
     unlike: str
 
 
@@ -180,6 +183,8 @@ class _Watcher:
     def _may_land(self, channel: socket.socket, request: _Request, output: Output) -> str | None:
         if request.merged and output.stdout and output.stderr:
             return "action check: its two streams go to one place, and their order is not known"
+        if request.piped and len(output.stdout) + len(output.stderr) > _PIPE_BYTES:
+            return "action check: its output is more than a pipe holds, and its reader may stop"
         try:
             channel.send(_client.LANDING)
         except OSError:

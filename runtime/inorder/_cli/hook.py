@@ -1,0 +1,46 @@
+"""`inorder hook`."""
+
+import difflib
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    agent: Annotated[str, typer.Argument(help="pi, opencode, codex or claude-code.")],
+    write: Annotated[bool, typer.Option("--write", help="Make the change.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Undo the change.")] = False,
+    functions: Annotated[bool, typer.Option("--functions", hidden=True)] = False,
+) -> None:
+    """Print the change to an agent's settings that puts `inorder run` under its own shell tool."""
+    from inorder._config import workspace_options
+    from inorder._watch import hooks
+
+    try:
+        if functions:
+            checks = workspace_options(os.getcwd()).get("checks", ())
+            typer.echo(hooks.functions(checks), nl=False)
+            return
+        files = hooks.files_for(agent, remove=remove)
+        if write or remove:
+            hooks.write(files)
+        for path, text in files.items():
+            if write or remove:
+                typer.echo(f"{'Removed' if text is None else 'Wrote'} {path}")
+            else:
+                _show(path, text or "")
+    except (ValueError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(1 if functions else 2) from None
+    if not (write or remove):
+        typer.echo("Nothing was changed. `--write` makes the change.", err=True)
+
+
+def _show(path: Path, text: str) -> None:
+    """Only what changes: the rest of an agent's settings may hold keys."""
+    old = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+    lines = old.splitlines(), text.splitlines()
+    for line in difflib.unified_diff(*lines, str(path), str(path), n=0, lineterm=""):
+        typer.echo(line)
