@@ -1,16 +1,15 @@
 """Macro commit on recordings: precision as each guard is added, and the model calls skipped.
 
-Each file's tasks are split in two by a hash of their names: a half to develop on, and a half to
-score. Each scoring task meets a library mined from all the other tasks of its file. `--develop`
-does the same within the first half alone, and is the only mode to use while changing the miner.
+It cross-validates over tasks: each file's tasks are dealt into folds by a hash of their names, and
+each fold meets a library mined from the others. No task is ever on both sides.
 """
 
 import argparse
 import json
 import re
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
 from pathlib import Path
 
 import attrs
@@ -135,14 +134,13 @@ def read_folder(folder: Path) -> dict[str, list[Episode]]:
 
 
 def splits(
-    episodes: Sequence[Episode], develop: bool
+    episodes: Sequence[Episode], folds: int, seed: int = 0
 ) -> Iterator[tuple[list[Episode], list[Episode]]]:
     tasks = sorted(
-        {e.task for e in episodes}, key=lambda t: zlib.crc32(t.split("/", 1)[-1].encode())
+        {e.task for e in episodes}, key=lambda t: sha256(f"{seed} {t}".encode()).digest()
     )
-    known = [e for e in episodes if e.task in tasks[::2]] if develop else episodes
-    for task in tasks[::2] if develop else tasks[1::2]:
-        yield [e for e in known if e.task != task], [e for e in known if e.task == task]
+    for held in (set(tasks[fold::folds]) for fold in range(min(folds, len(tasks)))):
+        yield [e for e in episodes if e.task not in held], [e for e in episodes if e.task in held]
 
 
 def percent(part: int, whole: int) -> str:
@@ -162,7 +160,8 @@ def show(title: str, tallies: dict[str, Counter[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, help="of recordings, a domain to a file")
-    parser.add_argument("--develop", action="store_true")
+    parser.add_argument("--folds", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=0, help="another deal of the tasks")
     parser.add_argument("--tau", type=float, default=Thresholds().tau)
     parser.add_argument("--reads", default=READS, help="matches the tools that may run early")
     options = parser.parse_args()
@@ -172,7 +171,7 @@ def main() -> None:
     total: dict[str, Counter[str]] = defaultdict(Counter)
     for name, episodes in (item for f in options.folders for item in read_folder(f).items()):
         tallies: dict[str, Counter[str]] = defaultdict(Counter)
-        for mining, scoring in splits(episodes, options.develop):
+        for mining, scoring in splits(episodes, options.folds, options.seed):
             library = mine(mining, Thresholds(tau=options.tau)).library
             drafter = RuleDrafter(library.rules)
             subject = Subject(library.macros, drafter, re.compile(options.reads).match)

@@ -117,7 +117,9 @@ def _measure(options: argparse.Namespace) -> list[Trial]:
         environment, runs = build(recipe, cache), _runs(task, options)
         rival = _toolahead(cache) if any(system == "toolahead" for system, _ in runs) else None
         print(f"replaying {task.name}", file=sys.stderr)
-        trials.append(run_trial(task, environment, runs, rival))
+        before = [trial.task.name for trial in trials]
+        place = [*dict.fromkeys([*before, task.name])].index(task.name) + before.count(task.name)
+        trials.append(run_trial(task, environment, runs, rival, serial_last=place % 2 == 1))
         if options.results:
             _save(options.results, trials)
     if not trials:

@@ -1,16 +1,18 @@
 """Constructed tasks on real projects. No agent made these calls.
 
-The three loops share one script, so that none is tuned to its project. It has eight rounds of
+The loops share one script, so that none is tuned to its project. It has eight rounds of
 edits, each followed by a quick check (a build, or some of the tests) and by the whole suite. Two
 edits are wrong turns: one breaks the tests, and one is undone before it is ever tested. Three are
 unrelated notes. Every turn of the model takes the median time of a turn in the recordings.
 """
 
+import itertools
 import random
 import shlex
 
 import attrs
 
+from bench.replay.jail import WORKSPACE
 from bench.replay.tasks import Move, Task
 
 THINKING = 4.0
@@ -95,7 +97,11 @@ _SCRIPT = """
 """
 
 
-def _loop(name: str, project: _Project) -> Task:
+_ENDINGS = ("tail -30", "tail -5", "grep -v '^$' | tail -12", "tail -n 50", "grep -c .")
+
+
+def _loop(name: str, project: _Project, *, filtered: bool = False) -> Task:
+    endings = itertools.cycle(_ENDINGS)
     harmless, breaking = iter(project.harmless), iter(project.breaking)
     change, broken = project.harmless[0], False
     moves: list[Move] = []
@@ -116,9 +122,11 @@ def _loop(name: str, project: _Project) -> Task:
             "quick": project.quick,
             "test": project.test,
         }[word]
+        if filtered and word in ("quick", "test"):
+            command = f"cd {WORKSPACE} && {command} 2>&1 | {next(endings)}"
         expected = 0 if word == "test" and not broken else None
         moves.append(Move(command, THINKING, unrelated=word == "note", recorded_exit=expected))
-    return Task(name, name, moves)
+    return Task(name, name, moves, [project.quick, project.test])
 
 
 def _unpredictable() -> Task:
@@ -139,9 +147,15 @@ def _unpredictable() -> Task:
     return Task("unpredictable", "unpredictable", [Move(c, THINKING) for c in commands])
 
 
+_PROJECTS = {
+    "pytest": _JINJA,
+    "make": _LUA,
+    "node": _QS,
+    "mypy": attrs.evolve(_JINJA, quick="mypy"),
+    "ninja": attrs.evolve(_LUA, quick="ninja", test="ninja test"),
+}
 TASKS = (
-    _loop("loop-pytest", _JINJA),
-    _loop("loop-make", _LUA),
-    _loop("loop-node", _QS),
+    *(_loop(f"loop-{name}", project) for name, project in _PROJECTS.items()),
+    *(_loop(f"filters-{name}", project, filtered=True) for name, project in _PROJECTS.items()),
     _unpredictable(),
 )

@@ -48,10 +48,10 @@ class Serial:
 
 
 class Inorder(Serial):
-    def __init__(self, drafter: Drafter) -> None:
+    def __init__(self, drafter: Drafter, checks: Sequence[str] = ()) -> None:
         self._skipped = 0.0
         self._notes: list[dict[str, Any]] = []
-        self._shell = Shell(WORKSPACE, drafter=drafter, clock_lease=LEASE_SECONDS)
+        self._shell = Shell(WORKSPACE, drafter=drafter, checks=checks, clock_lease=LEASE_SECONDS)
         self._executor = self._shell._executor
         assert self._executor._engine._space is not None
         if why := self._executor._engine._space.unavailable():

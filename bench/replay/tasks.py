@@ -43,6 +43,7 @@ class Task:
     name: str
     workload: str
     moves: list[Move]
+    checks: list[str] = attrs.Factory(list)
 
 
 @attrs.frozen

@@ -60,12 +60,12 @@ def _signatures(root: Path) -> _Signatures:
 
 
 def _content(root: Path, name: str) -> Content:
-    """Git's index and a .pyc file's header record when other files were written: not compared."""
+    """Git's index, ninja's log and a .pyc's header say when files were written: not compared."""
     path = root / name
     mode, data = path.lstat().st_mode, b""
     if stat.S_ISLNK(mode):
         data = os.fsencode(path.readlink())
-    elif stat.S_ISREG(mode) and name != ".git/index":
+    elif stat.S_ISREG(mode) and name not in (".git/index", ".ninja_log"):
         data = path.read_bytes()[HEADER if name.endswith(".pyc") else 0 :]
     return mode, hashlib.sha256(data).hexdigest()
 

@@ -23,7 +23,10 @@ def run_trial(
     environment: Environment,
     runs: Sequence[tuple[str, Speed]],
     toolahead: Path | None = None,
+    *,
+    serial_last: bool = False,
 ) -> Trial:
+    """A first serial run sets the model's pace. With `serial_last`, another is the baseline."""
     serial, expected = _replay(task, environment, "serial", 1, None)
     pairs = zip(task.moves, serial.answers, strict=True)
     task = attrs.evolve(task, moves=[move.after_serial_run(answer.wait) for move, answer in pairs])
@@ -31,6 +34,8 @@ def run_trial(
     for system, speed in runs:
         replay, tree = _replay(task, environment, system, speed_of(speed, task), toolahead)
         others.append(attrs.evolve(replay, tree_differences=differences(expected, tree)))
+    if serial_last:
+        serial, _ = _replay(task, environment, "serial", 1, None)
     return Trial(task, serial, others)
 
 
@@ -45,6 +50,7 @@ def _replay(
     visible += needs_of(toolahead) if toolahead else []
     moves = [attrs.asdict(move) for move in task.moves]
     job = {"system": system, "speed": speed, "moves": moves, "toolahead": str(toolahead)}
+    job["checks"] = task.checks
     tree = environment.tree.with_name("work")
     changes: Changes = {}
     with (

@@ -44,7 +44,7 @@ def main() -> None:
     moves = [Move(**move) for move in job["moves"]]
     systems: dict[str, Callable[[], Serial]] = {
         "serial": Serial,
-        "inorder": lambda: Inorder(HistoryDrafter()),
+        "inorder": lambda: Inorder(HistoryDrafter(), job["checks"]),
         "perfect": lambda: Inorder(PerfectDrafter(moves)),
         "toolahead": lambda: ToolAhead(Path(job["toolahead"]), moves),
     }

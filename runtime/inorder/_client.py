@@ -150,7 +150,7 @@ def _find_bash(env: dict[bytes, bytes]) -> bytes:
 def _ask(command: str, env: dict[bytes, bytes], bash: bytes, in_a_pipeline: bool) -> object:
     try:
         cwd = os.getcwd()
-        descriptors = len(os.listdir("/proc/self/fd")) - 1
+        descriptors = _has_other_descriptors(command)
         if (channel := connect(cwd)) is None:
             return None
         # Landlock shows nowhere in /proc, but keeps a process from looking at those outside it.
@@ -164,10 +164,21 @@ def _ask(command: str, env: dict[bytes, bytes], bash: bytes, in_a_pipeline: bool
     return receive(channel)
 
 
-def _unlike_an_early_run(descriptors: int) -> str:
+def _has_other_descriptors(command: str) -> bool:
+    """Agents leak some, such as /dev/urandom at 20, which no command can be meant to use."""
+    for name in os.listdir("/proc/self/fd"):
+        if int(name) > 2 and os.path.lexists(link := f"/proc/self/fd/{name}"):
+            kind, writable = os.stat(link).st_mode, os.lstat(link).st_mode & stat.S_IWUSR
+            inert = stat.S_ISCHR(kind) or (stat.S_ISREG(kind) and not writable)
+            if not inert or len(name) == 1 or f"&{name}" in command or "/fd" in command:
+                return True
+    return False
+
+
+def _unlike_an_early_run(descriptors: bool) -> str:
     if os.isatty(1) or os.isatty(2):
         return "its output is a terminal"
-    if descriptors != 3:
+    if descriptors:
         return "it was given other descriptors than the usual three"
     given = os.fstat(0)
     if stat.S_ISFIFO(given.st_mode):

@@ -265,3 +265,37 @@ def test_a_new_scratch_file_is_less_reason_to_repeat_than_a_patch_to_the_project
     assert belief(write("look.py"), ran("python look.py")) < 0.1
     assert belief(write("module.py"), ran("tox"), edit("module.py")) > 0.3
     assert belief(patcher, ran("python fix.py")) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("files", "edited", "expected"),
+    [
+        (
+            ["bin/test", "pkg/sets/tests/test_union.py"],
+            "pkg/sets/union.py",
+            "bin/test pkg/sets/tests/test_union.py",
+        ),
+        (
+            ["tests/runtests.py", "tests/utils/test_html.py", "tests/forms/test_html.py"],
+            "pkg/utils/html.py",
+            "python3 tests/runtests.py utils.test_html",
+        ),
+    ],
+)
+def test_the_first_test_run_is_guessed_from_the_projects_layout(tmp_path, files, edited, expected):
+    for name in files:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    drafter = HistoryDrafter()
+    drafter._look_around(str(tmp_path))
+    for command in (f"sed -i s/a/b/ {edited}", "python3 -c 'import pkg'"):
+        drafter.observe(Step(Call("bash", {"command": command})))
+    assert expected in [draft.calls[-1].args["command"] for draft in drafter.draft()]
+
+
+def test_a_projects_own_script_is_no_builtin_for_its_name():
+    assert [parse(text).runs for text in ("bin/test a", "/bin/test a", "test a")] == [
+        True,
+        False,
+        False,
+    ]

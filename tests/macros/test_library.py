@@ -11,7 +11,7 @@ from inorder._macros.rules import RuleDrafter
 
 FROZEN = Path(__file__).with_name("version-1.json")
 TEXT = FROZEN.read_text()
-REWRITTEN = TEXT.replace('"version": 1', '"version": 2')
+REWRITTEN = TEXT.replace('"version": 1', '"version": 3')
 
 
 def test_a_version_1_library_still_drafts_and_matches():
@@ -27,7 +27,7 @@ def test_a_version_1_library_still_drafts_and_matches():
 
 def test_version_2_says_what_an_anchor_follows(tmp_path):
     text = REWRITTEN.replace('"anchor"', '"follows": "call",\n      "anchor"')
-    (tmp_path / "m.json").write_text(text)
+    (tmp_path / "m.json").write_text(text.replace('"version": 3', '"version": 2'))
     [placed], [free] = load(tmp_path / "m.json").macros, load(FROZEN).macros
     assert [m.suits(p) for m in (placed, free) for p in ("message", "call")] == [False, *[True] * 3]
     assert dumps(load(tmp_path / "m.json")) == text
@@ -49,7 +49,7 @@ def test_a_library_that_another_program_rewrote_is_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"version": 1', '"version": 3', "has version 3, and this inorder reads up to 2"),
+        ('"version": 1', '"version": 4', "has version 4, and this inorder reads up to 3"),
         ('"version": 1', '"version": true', r"at \$.version: "),
         ('"anchor"', '"follows": "user", "anchor"', r"at \$.macros\[0\].follows: "),
         ("inorder-macros", "other", "not a library"),

@@ -8,6 +8,7 @@ from bench import macros as bench
 from bench import reviews
 from inorder import Agent, Call, MacroCommit
 from inorder._cli import build_app
+from inorder._macros import library as libraries
 from inorder._macros.bound import lower_bound
 from inorder._macros.library import Thresholds
 from inorder._macros.mining import Replayed, mine, recurring
@@ -57,6 +58,25 @@ def test_a_macro_is_kept_only_on_enough_evidence(episodes):
 def test_turns_at_which_the_agent_did_otherwise_count_against_a_macro(episodes):
     assert kept(episodes([lookup(n, follows=n < 9) for n in range(10)])) == [(LOOKUP, 9, 10)]
     assert kept(episodes([lookup(n, follows=n < 6) for n in range(10)])) == []
+
+
+def test_many_runs_of_a_few_tasks_are_little_evidence(episodes):
+    runs = [lookup(n) | {"task_id": n % 3} for n in range(30)]
+    assert kept(episodes(runs)) == []
+
+
+def test_a_rule_abstains_at_a_stage_of_its_walk_where_the_agent_often_stops(episodes, tmp_path):
+    def walk(n, length):
+        orders = [f"B{n}-{k}" for k in range(4)]
+        calls = [("get_order", {"id": order}, "open") for order in orders[:length]]
+        return run(n, "Hi", ("get_user", {}, {"orders": orders}), *calls, ("Done",))
+
+    taught = episodes([walk(n, 4 if n % 2 else 1) for n in range(20)])
+    libraries.save(mine(taught, Thresholds()).library, tmp_path / "library.json")
+    drafter = RuleDrafter(libraries.load(tmp_path / "library.json").rules)
+    moves = taught[1].moves
+    assert [drafter(moves[:at]).args["id"] for at in (2, 3, 4)] == ["B1-0", "B1-1", "B1-2"]
+    assert [drafter.if_sure(moves[:at]) is not None for at in (2, 3, 4)] == [True, False, True]
 
 
 def test_only_successful_runs_of_several_tasks_give_macros(episodes):
@@ -246,9 +266,11 @@ def test_the_benchmark_counts_wrong_commits_and_keeps_tasks_apart(episodes):
     subject = bench.Subject(library.macros, RuleDrafter(library.rules), lambda tool: True)
     tallies = (bench.score(subject, episode)["anchor"] for episode in (right, wrong))
     assert [(t["fired"], t["right"], t["turns skipped"]) for t in tallies] == [(1, 1, 1), (1, 0, 0)]
-    scored = {s[0].task for m, s in bench.splits(taught, develop=False) if s[0] not in m}
-    developed = {e.task for m, s in bench.splits(taught, develop=True) for e in m + s}
-    assert (len(scored), len(developed), scored & developed) == (3, 3, set())
+    folds = [[{e.task for e in side} for side in fold] for fold in bench.splits(taught * 2, 3)]
+    assert [(len(mined), len(scored), mined & scored) for mined, scored in folds] == [
+        (4, 2, set())
+    ] * 3
+    assert len(set().union(*(scored for _, scored in folds))) == 6
 
 
 @sync

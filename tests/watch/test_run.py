@@ -141,6 +141,15 @@ def test_a_client_that_an_early_run_cannot_stand_for_runs_plainly(project, optio
     assert why in project.shown("plain")[0]
 
 
+def test_a_descriptor_that_an_agent_leaks_costs_no_hit(project):
+    project.declare(CHECK)
+    project.watch()
+    for expected in (False, True):  # The first teaches it this bash's SHLVL.
+        project.settle()
+        prefix = ["bash", "-c", 'exec "$@" 20</dev/urandom', "-"]
+        assert project.is_hit(CHECK, b"one\n", prefix=prefix) == expected
+
+
 def test_a_command_that_the_agent_repeats_is_learned_and_remembered(project):
     project.write("slow.py", "import time\ntime.sleep(0.4)\nprint(open('lib.py').read())")
     command = f"{sys.executable} -SB slow.py"

@@ -122,7 +122,8 @@ class Chain:
         drafted = [message for link in self._links for message in exchange(link.call, link.text)]
         messages = session.messages + drafted
         if model is None:
-            return self._mode._rules(moves_of(messages))
+            rules = self._mode._rules
+            return (rules.if_sure if self._links else rules)(moves_of(messages))
         try:
             reply = await ask(model, messages, session.tools, session.transcript.usage["drafter"])
         except Exception:

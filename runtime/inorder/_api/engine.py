@@ -136,6 +136,7 @@ class Engine:
                     self._prepare,
                     self.general,
                     self._checks,
+                    self._space.path if self._space else None,
                 )
                 self._driver.listeners.append(self._drafting)
         elif loop is not self._loop:

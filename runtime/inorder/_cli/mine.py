@@ -16,7 +16,9 @@ def command(
             "--output", "-o", help="Where to write the library. Default: standard output."
         ),
     ] = None,
-    min_chances: Annotated[int, typer.Option(help="The fewest chances a macro must have had.")] = 3,
+    min_chances: Annotated[
+        int, typer.Option(help="The fewest tasks that must bear a macro out.")
+    ] = 3,
     delta: Annotated[float, typer.Option(help="The quantile that is the lower bound.")] = 0.05,
     tau: Annotated[float, typer.Option(help="The least lower bound on its precision.")] = 0.5,
     base_url: Annotated[

@@ -79,7 +79,9 @@ class _Part:
         texts = [word.text for word in self.words]
         for index, text in enumerate(texts):
             if not (text in _WRAPPERS or _ASSIGNMENT.match(text) or text[:1] in "-0123456789"):
-                return [posixpath.basename(text), *texts[index + 1 :]]
+                name = posixpath.basename(text)
+                own = name in _LOOKING and not text.startswith("/")  # As in bin/test.
+                return [text if own else name, *texts[index + 1 :]]
         return []
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from inorder._calls.interface import Draft, Drafter, Step
 from inorder._drafting.combined import CombinedDrafter, offers
+from inorder._drafting.history import HistoryDrafter
 
 logger = logging.getLogger("inorder")
 
@@ -23,7 +24,9 @@ _CLOSE_SECONDS = 0.2
 class Detached:
     """Runs a drafter's blocking parts in a thread, where a hang holds up nothing else."""
 
-    def __init__(self, drafter: Drafter) -> None:
+    def __init__(self, drafter: Drafter, workspace: str | None) -> None:
+        if isinstance(drafter, HistoryDrafter) and workspace is not None:
+            drafter._look_around(workspace)
         self._drafter = drafter
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="inorder drafter", daemon=True)

@@ -12,6 +12,7 @@ from inorder._drafting.event import Event
 _TEST_AFFIX = re.compile(r"^(tests?|spec)[_-]|[._-](tests?|spec)$|(?<=[a-z])Tests?$")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|testing|specs?|__tests__)/")
 _WRITING = re.compile(r"\.write(_text|lines|FileSync)?\(")
+_FEW = 3
 _TEXT_LOOKED_AT = 16_384
 _PATH_CHARACTERS = re.compile(r"[\w./+@-]{5,255}")
 
@@ -44,6 +45,8 @@ class Files:
         """The agent's own files, each with the project's file that it rewrites when run, if any."""
         self.named: list[str] = []
         """The files that the latest call named."""
+        self.shown: list[str] = []
+        """The test files that its output named, if they are few enough to be a choice."""
         self.new: list[str] = []
         """Those that it created, as far as anyone has seen."""
 
@@ -55,6 +58,7 @@ class Files:
         words = event.command.words if event.command else ()
         texts = (word.text.partition("::")[0] for word in words)
         named = [*event.named, *filter(looks_like_file, texts), *event.written]
+        self.shown = []
         if "test" in event.output or "spec" in event.output:
             shown = (
                 t for t in _PATH_CHARACTERS.findall(event.output) if "test" in t or "spec" in t
@@ -62,6 +66,8 @@ class Files:
             for text in list(dict.fromkeys(shown))[:32]:
                 if "/" in text and looks_like_file(text):
                     self._note(text)
+                    self.shown += [self.relative(text)] * (extension_of(text) == ".py")
+            self.shown = self.shown[::-1] if len(self.shown) <= _FEW else []
         for path in named:
             self._note(path)
         self.named = [self.relative(path) for path in named]

@@ -10,6 +10,7 @@ from inorder._drafting.event import read_step
 from inorder._drafting.files import Files
 from inorder._drafting.flows import Flows
 from inorder._drafting.lasting import Lasting
+from inorder._drafting.layout import Layout
 from inorder._drafting.odds import Guess, Odds
 from inorder._drafting.repeats import Repeats
 from inorder._drafting.runners import Runners
@@ -33,7 +34,7 @@ class HistoryDrafter:
 
     It offers repeats of slow calls after an edit, the script just written, the tests of the file
     just changed, and calls whose arguments come from earlier calls and results. How far to trust
-    each kind of guess is learned as it goes. It reads no files of the project, and its memory is
+    each kind of guess is learned as it goes. Of the project it reads only names, and its memory is
     bounded. Given a `workspace`, it keeps its history for that folder from one run to the next,
     under `$XDG_STATE_HOME/inorder/history`.
     """
@@ -76,6 +77,9 @@ class HistoryDrafter:
         self._runners.observe(event, self._files)
         self._flows.observe(event)
         self._guess()
+
+    def _look_around(self, workspace: str) -> None:
+        self._runners.layout = Layout(workspace)
 
     def end_task(self) -> None:
         """Forget this task's files and calls, and keep what was learned of the agent's habits."""

@@ -50,9 +50,10 @@ class Drafting(Listener):
         speculation: Speculation,
         prepare: Callable[[Call], Work],
         general: Callable[[Call], Call],
-        checks: Checks | None = None,
+        checks: Checks | None,
+        workspace: str | None,
     ) -> None:
-        self._members = [Detached(member) for member in members_of(drafter)]
+        self._members = [Detached(member, workspace) for member in members_of(drafter)]
         several = len(self._members) != 1
         self._drafter: Drafter = CombinedDrafter(*self._members) if several else self._members[0]
         self._scheduler = Scheduler(budget, cores())

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import attrs
 
 from inorder._calls.memory import Recent
+from inorder._calls.pipeline import split
 from inorder._drafting.event import Event
 from inorder._drafting.files import Files, stem_of, subject_of
 from inorder._drafting.odds import Guess
-from inorder._drafting.shapes import gist_of, shape_of, with_command
+from inorder._drafting.shapes import command_of, gist_of, shape_of, with_command
 from inorder_core import Call
 
 _OFFERED = 6
@@ -153,8 +154,10 @@ class Repeats:
                 past.failed,
                 past.runs > 1,
                 past.prose_changed,
+                filtered := split(command_of(past.call) or "") is not None,
             )
-            return Guess(past.call, key, situation, 0.04, past.seconds)
+            # A filter may have hidden what the agent wanted to see.
+            return Guess(past.call, key, situation, 0.15 if filtered else 0.04, past.seconds)
         prior = _BY_RECENCY[rank]
         concerned = related or past.changes < self._project_changed_at
         if concerned and past.streak > 1 and past.round == self._round - 1:

@@ -15,6 +15,7 @@ from inorder._calls.memory import Recent
 from inorder._drafting.commands import Word, looks_like_file, parse
 from inorder._drafting.event import Event
 from inorder._drafting.files import Files, extension_of, is_test, stem_of
+from inorder._drafting.layout import Layout
 from inorder._drafting.odds import Guess
 from inorder._drafting.shapes import command_of, gist_of, with_command
 from inorder_core import Call
@@ -47,7 +48,7 @@ class _Runner:
 
     before: str
     after: str = ""
-    form: Literal["relative", "absolute", "module", "stem"] = "relative"
+    form: Literal["relative", "absolute", "module", "package", "stem"] = "relative"
     folder: str = ""
     """The leading folders that a module's name leaves out."""
 
@@ -57,6 +58,8 @@ class _Runner:
             name = root + path
         elif self.form == "module":
             name = path.removeprefix(self.folder).rpartition(".")[0].replace("/", ".")
+        elif self.form == "package":
+            name = path.removeprefix(self.folder).partition("/")[0]
         elif self.form == "stem":
             name = stem_of(path)
         return self.before + name + self.after
@@ -66,17 +69,23 @@ class _Runner:
 class _Touch:
     """A file that was written or looked at lately."""
 
-    how: Literal["created", "edited", "viewed"]
+    how: Literal["created", "edited", "viewed", "tried"]
     at: int
 
 
 class Runners:
     def __init__(self) -> None:
         self._learned: Recent[tuple[Kind, str], Recent[_Runner, int]] = Recent(64)
+        self.layout = Layout()
         self._task = 0
         self._now = 0
         self._files = Files()
         self._touched: Recent[str, _Touch] = Recent(4)
+        self._untested: Recent[str, None] = Recent(2)
+        """The project's files that have been edited since its tests last ran."""
+        self._looked_at: Recent[str, None] = Recent(2)
+        self._wrapping_up = False
+        """Since its last edit to the project, a script of its own has passed or it sought tests."""
         self._programs: Recent[str, bool] = Recent(64)
         self._last_edited: str | None = None
         self._suite: str | None = None
@@ -88,6 +97,8 @@ class Runners:
         self._last_edited, self._suite, self._settings = None, None, Call(COMMAND_TOOL)
         self._touched.clear()
         self._programs.clear()
+        self._untested.clear()
+        self._looked_at.clear()
 
     def observe(self, event: Event, files: Files) -> None:
         self._now += 1
@@ -96,6 +107,12 @@ class Runners:
             own = files.is_agents_own(path)
             self._touched.put(path, _Touch("created" if own else "edited", self._now))
             self._last_edited = path
+            if not (own or is_test(path)) and extension_of(path):
+                self._untested.put(path, None)
+                self._wrapping_up = False
+        if event.command is not None and not event.changes:
+            passed = event.command.runs and not event.step.failed
+            self._wrapping_up |= passed or any("test" in word.text for word in event.command.words)
         if event.command is not None:
             self._settings = with_command(event.step.call, "")
             for path in event.command.removed:
@@ -107,18 +124,20 @@ class Runners:
             for path in set(named).difference(map(self._files.relative, event.written)):
                 self._touched.pop(path, None)
         else:
-            for path in named[:2]:
-                if is_test(path) and path not in self._touched:
+            for path in filter(is_test, named[:2] or files.shown):
+                if path != self.layout.runner and path not in self._touched:
+                    self._looked_at.put(path, None)
                     self._touched.put(path, _Touch("viewed", self._now))
 
     def guesses(self) -> Iterator[Guess]:
+        yield from self._first_test_runs()
         for newer, (touched, touch) in enumerate(reversed(self._touched.items())):
             path = self._files.relative(touched)
             if self._now - touch.at > 8 or not _PLAIN.fullmatch(path):
                 continue
             evidence, weight = (touch.how, newer > 0), 0.5 if newer else 1.0
             if is_test(path):
-                prior = 0.12 if touch.how == "viewed" else 0.55
+                prior = 0.55 if touch.how != "viewed" else 0.3 if self._is_untested() else 0.12
                 yield from self._run("test", path, evidence, prior * weight)
                 continue
             if touch.how == "created":
@@ -127,21 +146,36 @@ class Runners:
                 yield from self._run("script", path, (*evidence, nested), prior * weight)
                 continue
             yield from self._run("stem", path, evidence, 0.25 * weight)
-            if (test := self._files.test_of(path)) and _PLAIN.fullmatch(test):
-                yield from self._run("test", test, ("of", *evidence), 0.12 * weight)
+
+    def _first_test_runs(self) -> Iterator[Guess]:
+        """An agent tests its change sooner or later, however much scratch work comes between."""
+        if not self._untested:
+            return
+        own = (self.layout.test_of(p) or self._files.test_of(p) for p in reversed(self._untested))
+        tests = dict.fromkeys(filter(None, [*own, *reversed(self._looked_at)]))
+        for nth, test in enumerate(filter(_PLAIN.fullmatch, list(tests)[:3])):
+            prior = (0.45 if self._wrapping_up else 0.1) * (1 if self._is_untested() else 0.4)
+            evidence = ("first", nth, self._wrapping_up, self._is_untested())
+            yield from self._run("test", test, evidence, prior * 0.7**nth)
+
+    def _is_untested(self) -> bool:
+        return bool(self._untested) and self._suite is None
 
     def _run(
         self, kind: Kind, path: str, evidence: tuple[object, ...], prior: float
     ) -> Iterator[Guess]:
-        for runner, source, share in self._choose(kind, extension_of(path)):
+        for runner, source, share in self._choose(kind, path):
             call = with_command(self._settings, runner.run(path, self._files.root))
             yield Guess(call, gist_of(call), (kind, source, *evidence), prior * share)
 
-    def _choose(self, kind: Kind, extension: str) -> list[tuple[_Runner, str, float]]:
-        """Up to two ways to run a file, each with where it came from and its share of belief."""
+    def _choose(self, kind: Kind, path: str) -> list[tuple[_Runner, str, float]]:
+        """A few ways to run a file, each with where it came from and its share of belief."""
+        extension = extension_of(path)
         learned = list(reversed(self._learned.get((kind, extension), {}).items()))
-        if own := [runner for runner, task in learned if task == self._task]:
+        if own := [_suited(runner, path) for runner, task in learned if task == self._task]:
             return list(zip(own, ("latest", "earlier"), (1.0, 0.25), strict=False))
+        if (kind, extension) == ("test", ".py") and (script := self.layout.runner):
+            return self._own_runners(script, path)
         usual = [_Runner(f"{program} ") for program in _USUAL.get((kind, extension), ())]
         choices = list(dict.fromkeys([runner for runner, _ in learned[:1]] + usual))
         if kind == "test" and self._suite is not None:
@@ -150,19 +184,43 @@ class Runners:
         choices.sort(key=lambda runner: _program(runner.before) not in self._programs)
         return [(runner, "usual", 0.9 / len(choices[:2])) for runner in choices[:2]]
 
+    def _own_runners(self, script: str, path: str) -> list[tuple[_Runner, str, float]]:
+        """A Python script takes the names of modules, and any other takes paths."""
+        if not script.endswith(".py"):
+            return [
+                (_Runner(f"{script} "), "own", 0.7),
+                (_Runner(f"./{script} "), "own, here", 0.3),
+            ]
+        python = next((p for p in reversed(self._programs) if p.startswith("python")), "python")
+        start = f"{script} test " if script == "manage.py" else f"{script} "
+        folder = script[: script.rfind("/") + 1]
+        named = _Runner(f"{python} {start}", form="module", folder=folder)
+        direct = _Runner(f"./{start}", form="package", folder=folder)
+        return [(_suited(named, path), "own", 0.7), (direct, "own, here", 0.4)]
+
     def _learn(self, text: str, event: Event) -> None:
         missing = event.step.failed and any(sign in event.output for sign in _NOT_FOUND)
-        self._programs.put(_program(text), not missing)
+        if missing:  # The agent will try the same tests some other way.
+            for path in filter(is_test, self._files.named[:1]):
+                self._touched.put(path, _Touch("tried", self._now))
+        if not (missing and "No module" in event.output):
+            self._programs.put(_program(text), not missing)
         if missing or len(text) > _LONGEST_EXAMPLE or (command := parse(text)).edits:
             return
-        if "test" in command.shape:
+        if "test" in command.shape and not any(
+            map(self._files.is_agents_own, command.shape.split())
+        ):
             self._suite = command.shape
+            self._untested.clear()
+            self._looked_at.clear()
         ran: list[tuple[str, _Runner]] = []
         folder = ""
         for word in command.words:
             if found := self._file_in(word, text, folder):
                 head, slash, name = found[0].rpartition("/")
-                if name in command.shape.split() and not self._files.is_agents_own(name):
+                if found[0] == self.layout.runner or (
+                    name in command.shape.split() and not self._files.is_agents_own(name)
+                ):
                     folder = head + slash  # The project's own runner, like tests/run.py.
                 else:
                     ran.append(found)
@@ -198,6 +256,12 @@ class Runners:
 
     def _keep(self, kind: Kind, path: str, runner: _Runner) -> None:
         self._learned.touch((kind, extension_of(path)), lambda: Recent(4)).put(runner, self._task)
+
+
+def _suited(runner: _Runner, path: str) -> _Runner:
+    """A package's tests.py, or a helper of its tests, is run by the package's name."""
+    general = runner.form == "module" and runner.folder and not stem_of(path).startswith("test_")
+    return attrs.evolve(runner, form="package") if general else runner
 
 
 def _program(command: str) -> str:

@@ -1,6 +1,28 @@
 """How sure a count of successes can make us."""
 
 import math
+from collections import Counter
+
+
+class Tally:
+    """Evidence by task. The runs of one task err together, so all its chances count as one."""
+
+    def __init__(self) -> None:
+        self._right: Counter[str] = Counter()
+        self._chances: Counter[str] = Counter()
+
+    def add(self, task: str, right: bool) -> None:
+        self._right[task] += right
+        self._chances[task] += 1
+
+    def shares(self, without: str = "") -> list[float]:
+        """For each task, the share of its chances that were right."""
+        return [self._right[task] / n for task, n in self._chances.items() if task != without]
+
+    def counts(self, without: str = "") -> tuple[int, int]:
+        """How many tasks' worth were right, to the nearest, and of how many tasks."""
+        shares = self.shares(without)
+        return math.ceil(sum(shares) - 0.5), len(shares)
 
 
 def lower_bound(right: int, chances: int, delta: float) -> float:

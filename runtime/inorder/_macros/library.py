@@ -12,12 +12,12 @@ from inorder._macros import strict_json
 from inorder._macros.bound import lower_bound
 from inorder._macros.moves import canonical
 from inorder._macros.patterns import LONGEST, Macro, Pattern
-from inorder._macros.rules import Constant, Field, Recipe, Rule, Source, Word
+from inorder._macros.rules import STAGES, Constant, Field, Recipe, Rule, Source, Word
 
 FORMAT = "inorder-macros"
-VERSION = 2
-_READABLE = (1, VERSION)
-"""Version 1 lacks only `follows`."""
+VERSION = 3
+_READABLE = (1, 2, VERSION)
+"""Version 2 lacks `abstains`, and counts turns, not tasks. Version 1 lacks `follows` too."""
 RULES = "rules"
 """The name of the drafter that a library carries with it."""
 LARGEST = 16 * 2**20
@@ -88,7 +88,14 @@ _SCHEMA = _record(
         )
     ),
     rules=_list(
-        _record(after=_list(_TEXT, 1, 2), call=_call(_SOURCE), right=_COUNT, chances=_COUNT)
+        _record(
+            ("abstains",),
+            after=_list(_TEXT, 1, 2),
+            call=_call(_SOURCE),
+            abstains=_list({"enum": list(STAGES)}),
+            right=_COUNT,
+            chances=_COUNT,
+        )
     ),
 )
 
@@ -164,7 +171,9 @@ def _dump_rule(rule: Rule) -> dict[str, Any]:
 
     arguments = {name: source(of) for name, of in rule.recipe.arguments}
     call = {"tool": rule.recipe.tool, "arguments": arguments}
-    return {"after": list(rule.after), "call": call, "right": rule.right, "chances": rule.chances}
+    abstains = {"abstains": list(rule.abstains)} if rule.abstains else {}
+    counts = {"right": rule.right, "chances": rule.chances}
+    return {"after": list(rule.after), "call": call} | abstains | counts
 
 
 def load(path: str | os.PathLike[str]) -> Library:
@@ -232,4 +241,5 @@ def _load_rule(entry: Any) -> Rule:
     recipe = Recipe(
         call["tool"], tuple((n, source(of)) for n, of in sorted(call["arguments"].items()))
     )
-    return Rule(tuple(entry["after"]), recipe, int(entry["right"]), int(entry["chances"]))
+    right, chances = int(entry["right"]), int(entry["chances"])
+    return Rule(tuple(entry["after"]), recipe, right, chances, tuple(entry.get("abstains", ())))

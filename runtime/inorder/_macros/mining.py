@@ -2,14 +2,14 @@
 
 import functools
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
 
 from inorder._drafting.shapes import command_of
-from inorder._macros.bound import lower_bound
+from inorder._macros.bound import Tally, lower_bound
 from inorder._macros.library import RULES, Library, Thresholds
 from inorder._macros.moves import (
     Done,
@@ -132,6 +132,7 @@ def replay(episode: Episode, at: int, drafter: NextCall) -> Replayed:
     right = 0
     while right == len(chain) < LONGEST and (call := drafter([*before, *actual[:right]])):
         chain.append(call)
+        drafter = drafter.if_sure if isinstance(drafter, RuleDrafter) else drafter
         right += right < len(actual) and call_key(call) == actual[right].key
     return Replayed(latest_calls(before, LONGEST), place_after(before), chain, right)
 
@@ -139,7 +140,8 @@ def replay(episode: Episode, at: int, drafter: NextCall) -> Replayed:
 def _label(
     macros: Sequence[Macro], episodes: Sequence[Episode], drafter_for: Callable[[str], NextCall]
 ) -> list[Macro]:
-    """A chance is a turn at which the macro would have committed, anchor and all.
+    """A chance is a turn at which the macro would have committed, anchor and all, and the chances
+    of one task count as one.
 
     Each place gets a macro of its own, so that evidence from one does not vouch for the other.
     """
@@ -147,8 +149,7 @@ def _label(
     by_anchor = defaultdict(list)
     for macro in macros:
         by_anchor[macro.steps[0].tool].append(macro)
-    right: Counter[Macro] = Counter()
-    chances: Counter[Macro] = Counter()
+    tallies: dict[Macro, Tally] = defaultdict(Tally)
     for episode in sorted(episodes, key=lambda episode: episode.task):
         for at in episode.turns():
             anchor = episode.moves[at]
@@ -159,9 +160,8 @@ def _label(
             if fitting and (drafted := replay(episode, at, drafter_for(episode.task))).right:
                 for macro in filter(drafted.completes, fitting):
                     placed = attrs.evolve(macro, follows=drafted.place)
-                    chances[placed] += 1
-                    right[placed] += drafted.right >= len(macro.steps)
-    labelled = (attrs.evolve(m, right=right[m], chances=count) for m, count in chances.items())
+                    tallies[placed].add(episode.task, drafted.right >= len(macro.steps))
+    labelled = (Macro(m.history, m.steps, *t.counts(), m.follows) for m, t in tallies.items())
     return sorted(labelled, key=lambda macro: (macro.history, macro.steps, macro.follows))
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import attrs
 
+from inorder._macros.bound import Tally
 from inorder._macros.moves import Done, Episode, Move, Said, call_key, canonical
 from inorder_core import Call
 
@@ -27,7 +28,12 @@ _RECIPES_PER_CALL = 8
 _RECIPES_PER_CONTEXT = 40
 _LEAST_TASKS = 2
 
+SURE = 0.85
+"""How often, task for task, a walk must have gone on from some stage for a rule to say it will."""
+
 Context = tuple[str, ...]
+STAGES = ("first", "second", "later", "named")
+"""Which item of a list a walk takes next, unless the user has named one."""
 
 
 @attrs.frozen(cache_hash=True)
@@ -124,13 +130,27 @@ class Recipe:
                 return call
         return None
 
+    def stage(self, moves: Sequence[Move]) -> str | None:
+        """How far its walk has come. None if it walks no list."""
+        for name, source in self._walked():
+            items = source.values(moves)
+            said = frozenset().union(*map(_vocabulary, _user_messages(moves)))
+            if any(_is_among(item, said) for item in items):
+                return "named"
+            own = (m.call for m in moves if isinstance(m, Done) and m.call.tool == self.tool)
+            taken = [call.args.get(name) for call in own]
+            return STAGES[min(2, sum(item in taken for item in items))]
+        return None
+
+    def _walked(self) -> list[tuple[str, Field]]:
+        fields = ((name, each) for name, each in self.arguments if isinstance(each, Field))
+        return [(name, f) for name, f in fields if "[]" in f.path and f.tool != self.tool]
+
     def _has_arrived(self, moves: Sequence[Move]) -> bool:
         """A walk down another tool's list ends at the item that the user spoke of."""
-        walks = any(
-            isinstance(source, Field) and "[]" in source.path and source.tool != self.tool
-            for _, source in self.arguments
-        )
-        if not (walks and isinstance(last := moves[-1], Done) and last.call.tool == self.tool):
+        if not (
+            self._walked() and isinstance(last := moves[-1], Done) and last.call.tool == self.tool
+        ):
             return False
         earlier = (m for m in reversed(moves[:-1]) if isinstance(m, Done))
         previous = next((m for m in earlier if m.call.tool == self.tool), None)
@@ -146,6 +166,8 @@ class Rule:
     recipe: Recipe
     right: int
     chances: int
+    abstains: tuple[str, ...] = ()
+    """The stages of its walk at which it cannot know whether the agent goes on."""
 
     @property
     def rate(self) -> float:
@@ -160,9 +182,21 @@ class RuleDrafter:
 
     def __call__(self, moves: Sequence[Move]) -> Call | None:
         """The likeliest next call, if any rule gives one."""
+        return self._best(moves)[1]
+
+    def if_sure(self, moves: Sequence[Move]) -> Call | None:
+        """The same, for a step behind the anchor, which the agent will not confirm."""
+        rule, call = self._best(moves)
+        return (
+            None if rule and rule.abstains and rule.recipe.stage(moves) in rule.abstains else call
+        )
+
+    def _best(self, moves: Sequence[Move]) -> tuple[Rule | None, Call | None]:
         rules = [rule for context in _contexts(moves) for rule in self._rules.get(context, ())]
-        calls = (rule.recipe.cook(moves) for rule in sorted(rules, key=lambda rule: -rule.rate))
-        return next(filter(None, calls), None)
+        for rule in sorted(rules, key=lambda rule: -rule.rate):
+            if call := rule.recipe.cook(moves):
+                return rule, call
+        return None, None
 
 
 def _contexts(moves: Sequence[Move]) -> list[Context]:
@@ -175,26 +209,36 @@ class Lessons:
     """How each rule fared in each task, so that a task can be drafted without its own lessons."""
 
     def __init__(self, episodes: Sequence[Episode]) -> None:
-        self._right: dict[tuple[Context, Recipe], Counter[str]] = defaultdict(Counter)
-        self._chances: dict[tuple[Context, Recipe], Counter[str]] = defaultdict(Counter)
+        self._tallies: dict[tuple[Context, Recipe], Tally] = defaultdict(Tally)
+        self._walks: dict[tuple[Recipe, str], Tally] = defaultdict(Tally)
         recipes = _common_recipes(episodes)
         for task, moves, actual in _decisions(episodes):
+            verdicts: dict[Recipe, bool] = {}
             for context in _contexts(moves):
                 for recipe in recipes.get(context, ()):
                     if call := recipe.cook(moves):
-                        self._chances[context, recipe][task] += 1
-                        if actual is not None and call_key(call) == actual.key:
-                            self._right[context, recipe][task] += 1
-        self._totals = {k: (c.total(), self._chances[k].total()) for k, c in self._right.items()}
+                        verdicts[recipe] = actual is not None and call_key(call) == actual.key
+                        self._tallies[context, recipe].add(task, verdicts[recipe])
+            for recipe, right in (
+                verdicts.items() if isinstance(moves[-1:] and moves[-1], Done) else ()
+            ):
+                if stage := recipe.stage(moves):
+                    self._walks[recipe, stage].add(task, right)
 
     def rules(self, without: str = "") -> tuple[Rule, ...]:
         """The rules that were right in several tasks, not counting the one named."""
-        rules = []
-        for key, (right, chances) in self._totals.items():
-            own_right, own_chances = self._right[key][without], self._chances[key][without]
-            if len(self._right[key]) - (own_right > 0) >= _LEAST_TASKS:
-                rules.append(Rule(*key, right - own_right, chances - own_chances))
-        return tuple(rules)
+        return tuple(
+            Rule(context, recipe, *tally.counts(without), self._doubts(recipe, without))
+            for (context, recipe), tally in self._tallies.items()
+            if sum(share > 0 for share in tally.shares(without)) >= _LEAST_TASKS
+        )
+
+    def _doubts(self, recipe: Recipe, without: str) -> tuple[str, ...]:
+        def is_sure(stage: str) -> bool:
+            shares = self._walks.get((recipe, stage), Tally()).shares(without)
+            return len(shares) >= _LEAST_TASKS and sum(shares) >= SURE * len(shares)
+
+        return tuple(stage for stage in STAGES if recipe._walked() and not is_sure(stage))
 
 
 def _decisions(episodes: Sequence[Episode]) -> Iterator[tuple[str, Sequence[Move], Done | None]]:
