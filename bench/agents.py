@@ -1,7 +1,7 @@
 """Real coding agents against a scripted model, with `inorder hook` and a watcher, and without.
 
 Each round the model has the agent edit a file, thinks, and asks for the tests behind another
-filter. The two sides alternate. Start-up is not counted. It exits 1 if their results differ.
+filter. The two sides alternate. Start-up is not counted. It exits 1 if a result is wrong.
 
 Usage: python -m bench.agents [pi opencode codex] [--pairs N]
 """
@@ -65,12 +65,13 @@ def play(
             return request
 
         request = turn(room.request(_PATIENCE), "shell", "look", command="ls")
+        file = dict.fromkeys(("path", "absolute"), str(room.work / "lib.py"))
         if "read" in agent.tools:
-            request = turn(request, "read", "read", path=str(room.work / "lib.py"))
+            request = turn(request, "read", "read", **file)
         began, waited, results = time.monotonic(), 0.0, []
         for n, ending in enumerate(FILTERS):
             change = {"old": f"VALUE = {n}", "new": f"VALUE = {n + 1}"}
-            request = turn(request, "edit", f"edit{n}", path=str(room.work / "lib.py"), **change)
+            request = turn(request, "edit", f"edit{n}", **file, **change)
             time.sleep(thinking)
             asked = time.monotonic()
             request = turn(request, "shell", f"test{n}", command=f"{_CHECK} 2>&1 | {ending}")
@@ -99,8 +100,9 @@ def main() -> None:
                 hooked: play(agent, hooked=hooked, thinking=options.thinking, tests=options.tests)
                 for hooked in (n % 2 == 0, n % 2 == 1)
             }
-            if not sides[True].results == sides[False].results != []:
-                raise SystemExit(f"{name} saw different results: {sides}")
+            expected = [f"passed with {n + 1}" for n in range(len(FILTERS))]
+            if any(side.results != expected for side in sides.values()):
+                raise SystemExit(f"{name} saw a wrong result: {sides}")
             pairs.append((sides[False], sides[True]))
         ratios = [plain.seconds / ours.seconds for plain, ours in pairs]
         plain, ours = (statistics.mean(pair[side].waited for pair in pairs) for side in (0, 1))
