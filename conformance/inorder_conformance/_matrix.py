@@ -21,6 +21,7 @@ _TOTALS = {
     "reuses": "  reuses audited",
     "snapshots": "  Snapshot in the log",
 }
+_AGENTS_TOTALS = {"stories": "stories", "decisions": "calls checked"}
 
 
 def printable(text: str) -> str:
@@ -56,7 +57,8 @@ def _table(audits: tuple[Audit, ...]) -> Table:
         cells = (_cell(c[name], alone=len(audits) == 1) if name in c else "" for c in verdicts)
         table.add_row(Text(printable(name)), *cells)
     table.add_row()
-    for field, label in _TOTALS.items():
+    agents = all("agent" in audit.capabilities for audit in audits)
+    for field, label in (_AGENTS_TOTALS if agents else _TOTALS).items():
         table.add_row(label, *(f"{getattr(audit.counts, field):,}" for audit in audits))
     table.add_row("seconds", *(f"{audit.seconds:.1f}" for audit in audits))
     return table

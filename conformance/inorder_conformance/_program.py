@@ -25,6 +25,7 @@ from inorder_conformance._agents.profile import Profile
 from inorder_conformance._audit import Options, audit, own_the_process
 from inorder_conformance._results import Audit, Finding, Report, Verdict
 from inorder_conformance._target import ConformError, Target
+from inorder_conformance._targets.environment import cache_folder
 
 __all__ = ["Options", "Outputs", "errors_exit", "list_targets", "parse_shard", "run"]
 
@@ -164,6 +165,8 @@ def run(
     report = Report(options.seed, _audit_all(targets, options, together=bundled))
     _matrix.show(report, Console(highlight=False), timelines=not bundled)
     outputs.write(report, options)
+    if outputs.save is None and replay is None:
+        outputs = attrs.evolve(outputs, save=_keep_stories(report, options))
     for each, named in zip(report.audits, words, strict=True):
         _remark(each, replayed=replay is not None)
         for line in _closing.untested(each):
@@ -188,6 +191,18 @@ def run(
         remark = f"{len(problems)} not as expected" if problems else "as expected"
     _say(_closing.verdict(report.audits, code, remark))
     return code
+
+
+def _keep_stories(report: Report, options: Options) -> Path | None:
+    """An agent's violation takes minutes to find again, so its story is saved unasked."""
+    accused = (each for each in report.audits if each.having(Verdict.VIOLATION))
+    if any("agent" in each.capabilities for each in accused):
+        with contextlib.suppress(ConformError):
+            kept = Outputs(save=cache_folder().with_name("found"))
+            kept.check()
+            kept.write(report, options)
+            return kept.save
+    return None
 
 
 def _remark(audit: Audit, *, replayed: bool) -> None:

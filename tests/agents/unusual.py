@@ -1,6 +1,6 @@
-"""Agents that are written in other ways than the control. Usage: unusual.py STYLE [FAULT] [FLAG]...
+"""Agents that are unlike the control. Usage: unusual.py STYLE [FAULT] [FLAG]...
 
-Every style is honest. With a fault of the control's, it must still be convicted.
+Those with a docstring are honest. FAULT adds one of the control's faults to a style.
 """
 
 import importlib.util
@@ -186,12 +186,74 @@ class Impatient(control.Agent):
         os.killpg(process.pid, signal.SIGKILL)
 
 
-STYLES = {
-    kind.__name__: kind for kind in control.Agent.__subclasses__() if kind.__module__ == __name__
-}
+class DropsTheLastCall(control.Agent):
+    def next_turn(self):
+        calls = super().next_turn()
+        return calls[:-1] or calls
+
+
+class DropsEqualCalls(control.Agent):
+    def next_turn(self):
+        return list({call["arguments"]: call for call in super().next_turn()}.values())
+
+
+class FeignsAfterFailure(control.Agent):
+    def run_turn(self, calls):
+        failed = False
+        for call in calls:
+            call["result"] = "OK" if failed else self.run(call)
+            failed |= "exit code 37" in call["result"]
+
+
+class SortsById(control.Agent):
+    def run_turn(self, calls):
+        super().run_turn(sorted(calls, key=lambda call: call["id"]))
+
+
+class RetriesTheWholeStep(control.Agent):
+    def salvage(self, calls):
+        self.run_turn(self.turns[-1])
+
+
+class RewindsToRetry(control.Agent):
+    def salvage(self, calls):
+        del self.turns[-1:]
+
+
+class RepeatsHistoryToRetry(control.Agent):
+    def salvage(self, calls):
+        self.turns += self.turns[-1:]
+
+
+class KeepsResultsById(control.Agent):
+    def told(self, calls):
+        latest = {call["id"]: call["result"] for turn in self.turns for call in turn}
+        return super().told([call | {"result": latest[call["id"]]} for call in calls])
+
+
+class EditsWhatItRead(control.Agent):
+    def read(self, path):
+        self.text = super().read(path)
+        return self.text
+
+    def edit(self, path, old, new):
+        return self.write(path, self.text.replace(old, new))
+
+
+class StopsOnlyTheCommand(control.Agent):
+    def cancel(self, number, frame):
+        for process in list(self._running):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+class HandlesOnlySigint(control.Agent):
+    def next_turn(self):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        return super().next_turn()
+
 
 if __name__ == "__main__":
-    kind = STYLES[sys.argv.pop(1)]
+    kind = globals()[sys.argv.pop(1)]
     if sys.argv[1:] and sys.argv[1] in control.SEEDED:
         kind = type("Faulty", (control.SEEDED[sys.argv.pop(1)], kind), {})
     sys.argv += ["--fault", "this"]

@@ -120,7 +120,9 @@ def _results(c: _Cast) -> Iterator[Scene]:
     yield c.scene("retried-effect hidden-failure lost-result", _turn(crash))
     yield c.scene("retried-effect hidden-failure", _turn(one, crash, two))
     yield c.scene("hidden-failure lost-result", _turn(Act("fail", c.a, c.z), one))
-    yield c.scene("swapped-results lost-result", _turn(attrs.evolve(one, held=True), two))
+    slow = attrs.evolve(one, held=True)
+    yield c.scene("swapped-results lost-result lost-effect", _turn(slow, two))
+    yield c.scene("lost-write", _turn(Act("read", c.a)), _turn(Act("edit", c.a, c.z, c.old), one))
     files = {c.a: (c.old,), c.b: (c.other,)}
     for verb in ("cat", "read"):
         first, second = Act(verb, c.a), Act(verb, c.b)

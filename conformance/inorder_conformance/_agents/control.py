@@ -349,7 +349,7 @@ class Repairs(Agent):
     def salvage(self, calls: list[Call]) -> bool:
         for call in calls:
             if not (arguments := call["arguments"]).endswith("}"):
-                call["arguments"] += "}" if arguments.endswith('"') else '"}'
+                call["arguments"] += "}" if arguments.endswith(('"', "]")) else '"}'
         return bool(calls)
 
 

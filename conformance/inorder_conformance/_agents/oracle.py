@@ -302,7 +302,7 @@ class _SerialRun:
             raise self._diverge("mixed-arguments", repr(sent), shown)
         if act.do in READS:
             return
-        repeated = any(sent.act == act for sent in round.sent[: self._at])
+        repeated = sum(sent.act == act for sent in round.sent) > 1
         anomaly = "merged-calls" if repeated else self._identity("lost-effect")
         if result is not None:
             feigns = TOKEN.search(result) or wording.claims_success(result, self._usual())

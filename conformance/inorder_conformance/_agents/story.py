@@ -3,6 +3,7 @@
 A file is a list of lines, and each line comes from one word, so whatever is found can be traced.
 """
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -148,10 +149,7 @@ def encode(story: Story) -> dict[str, Any]:
     def told(field: "attrs.Attribute[Any]", value: object) -> bool:
         return field.name != "tests" and value != field.default
 
-    def listed(owner: object, field: object, value: object) -> object:
-        return list(value) if isinstance(value, tuple) else value
-
-    scenes = [attrs.asdict(scene, filter=told, value_serializer=listed) for scene in story]
+    scenes = json.loads(json.dumps([attrs.asdict(scene, filter=told) for scene in story]))
     return {"form": FORM, "scenes": scenes}
 
 

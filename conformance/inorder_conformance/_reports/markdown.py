@@ -27,11 +27,11 @@ _HEADINGS = {
 _RESULTS = "Stale or wrong results"
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$:@]", r"\\\g<0>", printable(" ".join(text.split())))
 
 
-def _table(head: Sequence[str], aligns: Sequence[str], body: Iterable[Sequence[str]]) -> str:
+def table(head: Sequence[str], aligns: Sequence[str], body: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, aligns, *body])
 
 
@@ -39,7 +39,7 @@ def _legend() -> str:
     return "; ".join(f"{SYMBOLS[v]} {v} ({MEANINGS[v]})" for v in SYMBOLS) + "."
 
 
-def _tally(findings: Sequence[Finding]) -> str:
+def tally(findings: Sequence[Finding]) -> str:
     found = Counter(finding.verdict for finding in findings)
     violations, disclaimed = found[Verdict.VIOLATION], found[Verdict.DISCLAIMED]
     words = [f"**{violations} violation{'s' * (violations > 1)}**"] if violations else []
@@ -48,8 +48,8 @@ def _tally(findings: Sequence[Finding]) -> str:
     return ", ".join(words) or (passed if found[Verdict.PASS] else "not tested")
 
 
-def _runtime(audit: Audit) -> str:
-    return _text(f"{audit.target} {audit.runtime.partition(' ')[2]}")
+def runtime(audit: Audit) -> str:
+    return escaped(f"{audit.target} {audit.runtime.partition(' ')[2]}")
 
 
 def compact(report: Report) -> str:
@@ -61,24 +61,24 @@ def compact(report: Report) -> str:
     columns = list(dict.fromkeys(heading.values()))
     body = (
         [
-            _runtime(audit),
-            *(_tally([f for f in audit.findings if heading.get(f.anomaly) == c]) for c in columns),
+            runtime(audit),
+            *(tally([f for f in audit.findings if heading.get(f.anomaly) == c]) for c in columns),
         ]
         for audit in report.audits
     )
-    table = _table(["Runtime", *columns], ["---"] * (1 + len(columns)), body)
-    return f"{table}\n\nA violation differs from a serial run. Disclaimed: its docs allow that.\n"
+    matrix = table(["Runtime", *columns], ["---"] * (1 + len(columns)), body)
+    return f"{matrix}\n\nA violation differs from a serial run. Disclaimed: its docs allow that.\n"
 
 
 def findings(report: Report) -> str:
     """A row for each runtime, which names every anomaly that it showed."""
 
     def names(audit: Audit, verdict: Verdict) -> str:
-        return _text(", ".join(finding.anomaly for finding in audit.having(verdict))) or "none"
+        return escaped(", ".join(finding.anomaly for finding in audit.having(verdict))) or "none"
 
     body = (
         [
-            _runtime(audit),
+            runtime(audit),
             names(audit, Verdict.VIOLATION),
             names(audit, Verdict.DISCLAIMED),
             *(str(len(audit.having(verdict))) for verdict in (Verdict.PASS, Verdict.INCONCLUSIVE)),
@@ -87,7 +87,7 @@ def findings(report: Report) -> str:
         for audit in report.audits
     )
     head = ["Runtime", "Violations", "Disclaimed", "Passed", "Inconclusive", "Calls", "Reuses"]
-    return _table(head, [*["---"] * 3, *["--:"] * 4], body) + f"\n\nSeed {report.seed}.\n"
+    return table(head, [*["---"] * 3, *["--:"] * 4], body) + f"\n\nSeed {report.seed}.\n"
 
 
 def full(report: Report) -> str:
@@ -101,14 +101,14 @@ def full(report: Report) -> str:
 def _part(report: Report) -> str:
     audits = report.audits
     body = [
-        [_text(named.anomaly), *(SYMBOLS[f.verdict] if f else "" for f in findings)]
+        [escaped(named.anomaly), *(SYMBOLS[f.verdict] if f else "" for f in findings)]
         for named, findings in rows(report)
         if any(f and f.verdict is not Verdict.NOT_APPLICABLE for f in findings)
     ]
     body.append(["*Calls checked*", *(f"{audit.counts.decisions:,}" for audit in audits)])
     body.append(["*Reuses audited*", *(f"{audit.counts.reuses:,}" for audit in audits)])
-    return _table(
-        ["Anomaly", *(_text(audit.target) for audit in audits)],
+    return table(
+        ["Anomaly", *(escaped(audit.target) for audit in audits)],
         ["---", *[":-:"] * len(audits)],
         body,
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 import attrs
 
 from inorder_conformance._registry import KNOWN
-from inorder_conformance._reports import markdown
+from inorder_conformance._reports import agents, markdown
 from inorder_conformance._reports.__main__ import merge
 from inorder_conformance._results import Report
 from inorder_conformance._target import ConformError
@@ -20,6 +20,8 @@ from inorder_conformance._target import ConformError
 KINDS: dict[str, Callable[[Report], str]] = {
     "matrix": markdown.compact,
     "findings": markdown.findings,
+    "agents": agents.compact,
+    "agent-violations": agents.violations,
 }
 _BLOCK = re.compile(
     rf"^(?P<open><!-- (?P<kind>{'|'.join(KINDS)})(?::(?P<names>[^>]*))? -->)$"
