@@ -88,6 +88,14 @@ def test_a_check_that_cannot_run_early_is_shown_with_the_reason(project):
     assert (state, "date" in why) == ("stale", True)
 
 
+def test_a_watcher_in_the_background_of_a_shell_serves_its_first_command(project):
+    project.declare(CHECK)
+    script = f"inorder watch > ../log & inorder watch --wait; inorder run {CHECK}; kill $!; wait"
+    options = {"cwd": project.path, "env": project.env, "stdin": subprocess.DEVNULL}
+    subprocess.run(["bash", "-c", script], capture_output=True, **options)
+    assert "reused   ./check" in (project.path.parent / "log").read_text()
+
+
 def test_untrusted_checks_do_not_run(project):
     project.write("inorder.toml", f"checks = ['{CHECK}']")
     project.watch()

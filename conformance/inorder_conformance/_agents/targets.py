@@ -4,12 +4,19 @@ import os
 import sys
 from pathlib import Path
 
+import attrs
+
 from inorder_conformance._agents import profile
 from inorder_conformance._agents.catalogue import ANOMALIES
 from inorder_conformance._agents.profile import BUNDLED, Profile
 from inorder_conformance._target import ConformError
 
 CONTROL, SEEDED, LOOP = "agent-control", "agent-seeded:", "inorder-loop"
+WATCHED = {f"{name}+inorder": name for name in ("pi", "opencode", "codex")}
+# The watcher has a session of its own, as it has when a user starts it in another terminal.
+_UNDER_WATCH = """inorder=("$1" -m inorder) && "${inorder[@]}" hook "$2" --write >&2 &&
+setsid --fork "${inorder[@]}" watch >/dev/null && "${inorder[@]}" watch --wait && exec "${@:3}"
+"""
 
 
 def _ours(name: str, summary: str, *flags: str) -> Profile:
@@ -19,11 +26,11 @@ def _ours(name: str, summary: str, *flags: str) -> Profile:
 
 def is_bundled(name: str) -> bool:
     seeded = name.startswith(SEEDED) and name.removeprefix(SEEDED) in ANOMALIES
-    return seeded or name in (*BUNDLED, CONTROL, LOOP)
+    return seeded or name in (*BUNDLED, *WATCHED, CONTROL, LOOP)
 
 
 def summaries() -> dict[str, str]:
-    known = (found for name in (*BUNDLED, CONTROL, LOOP) if (found := lookup(name)))
+    known = (found for name in (*BUNDLED, *WATCHED, CONTROL, LOOP) if (found := lookup(name)))
     seeded = {f"{SEEDED}ANOMALY": "The control agent with that one fault seeded into it"}
     return {each.name: each.summary for each in known} | seeded
 
@@ -35,6 +42,8 @@ def lookup(name: str) -> Profile | None:
     if name == LOOP:
         run = (sys.executable, "-m", "inorder_conformance._adapters.loop")
         return Profile(name, run, "inorder's own agent loop. It needs the `openai` extra")
+    if name in WATCHED:
+        return _watched(name, profile.load(BUNDLED[WATCHED[name]]))
     if name.startswith(SEEDED):
         anomaly = known_anomaly(name.removeprefix(SEEDED))
         return _ours(name, f"The control agent, seeded with {anomaly}", "--fault", anomaly)
@@ -42,6 +51,13 @@ def lookup(name: str) -> Profile | None:
     for anomaly in found.disclaims if found else ():
         known_anomaly(anomaly, f"{name} disclaims what it cannot be accused of: ")
     return found
+
+
+def _watched(name: str, agent: Profile) -> Profile:
+    start = ("bash", "-c", _UNDER_WATCH, "-", sys.executable, agent.name)
+    summary = f"{agent.summary}, set up by `inorder hook` and with a watcher"
+    run, resume = (*start, *agent.run), (*start, *agent.resume)
+    return attrs.evolve(agent, name=name, summary=summary, run=run, resume=resume)
 
 
 def known_anomaly(name: str, context: str = "") -> str:

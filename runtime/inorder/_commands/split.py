@@ -143,6 +143,8 @@ class Splitter(Listener):
         self._space, self._driver = space, driver
         self._servable: Recent[Pipeline, bool] = Recent(256)
         """Whether the head's output would have served each pipeline, the last time."""
+        self._lines: Recent[str, int] = Recent(256)
+        """How long each head's output last was."""
 
     def general(self, call: Call) -> Call:
         """The command to run early in place of this one, so as to serve the most filters."""
@@ -196,11 +198,14 @@ class Splitter(Listener):
             return
         if reused is not None and isinstance(ticket._work, Filtered):
             self._servable.put(pipeline, True)
+            self._lines.put(pipeline.unfiltered, reused.ending.value.stdout.count(b"\n"))
         elif pipeline.may_stop:
             self._servable.put(pipeline, pipeline.filters[-1].passed_all(result.value.stdout))
 
     def _is_promising(self, pipeline: Pipeline) -> bool:
-        return self._servable.get(pipeline, not pipeline.may_stop)
+        lines, first = self._lines.get(pipeline.unfiltered), pipeline.filters[0]
+        short = lines is not None and lines < (first.lines or 0)
+        return self._servable.get(pipeline, short or not pipeline.may_stop)
 
     def _head_from(self, ran: Work, work: CommandWork, pipeline: Pipeline) -> Head | None:
         if not (

@@ -74,6 +74,9 @@ class Checks:
     def added_to(self, drafts: Sequence[Draft]) -> list[Draft]:
         """The drafts and the checks. A drafter may know what a check has to follow."""
         merged = list(drafts)
+        for call in (call for draft in drafts for call in draft.calls):
+            if (known := self.named_by(call)) is not None and not known.forms:
+                known.forms.put(gist_of(call), call)  # From an earlier run of the agent.
         for check in self:
             for call, share in self._forms(check):
                 chance, gist = share * (_FRESH if check.fresh else _DUE), gist_of(call)

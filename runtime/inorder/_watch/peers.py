@@ -6,9 +6,11 @@ gets nothing from us, and teaches us nothing.
 
 import contextlib
 import os
+import re
 import resource
 import signal
 from collections.abc import Mapping
+from pathlib import Path
 
 _NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid", "user", "uts")
 _POWERS = ("Uid", "Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp", "Seccomp_filters")
@@ -57,6 +59,17 @@ def adopt(pid: int | None, env: Mapping[bytes, bytes], cwd: str, umask: int) -> 
             changed = True
             resource.setrlimit(limit, theirs)
     return changed
+
+
+def as_in_the_foreground(env: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    """The best guess at a first client's environment. Bash lowers SHLVL for `inorder watch &`."""
+    parent = Path(f"/proc/{os.getppid()}")
+    with contextlib.suppress(OSError, KeyError, ValueError):
+        given = re.search(rb"(?:^|\0)SHLVL=(\d+)", (parent / "environ").read_bytes())
+        level = int(given[1]) if given else 0
+        if (parent / "exe").readlink().name == "bash" and int(env[b"SHLVL"]) == level:
+            return env | {b"SHLVL": b"%d" % (level + 1)}
+    return env
 
 
 def _without_what_bash_sets(env: Mapping[bytes, bytes], cwd: str) -> dict[bytes, bytes]:

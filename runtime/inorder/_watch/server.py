@@ -59,7 +59,7 @@ async def watch(workspace: str, show: Callable[[Row], None]) -> None:
         drafter = PermittedDrafter(workspace)
         executor = Executor(workspace, drafter=drafter)
         os.umask(umask := os.umask(0))
-        peers.adopt(None, _client.environment(), workspace, umask)
+        peers.adopt(None, peers.as_in_the_foreground(_client.environment()), workspace, umask)
         try:
             await _Watcher(workspace, executor, bash, show).serve(listener)
         finally:
