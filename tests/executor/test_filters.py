@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import subprocess
 import sys
 
@@ -9,6 +10,8 @@ import pytest
 
 import inorder
 from inorder._calls.pipeline import split
+from inorder._commands.split import Head
+from inorder._executor.work import Ending
 from tests.executor.support import asynchronous, notes
 
 PYTHON = f"{sys.executable} -SB"
@@ -228,3 +231,43 @@ def test_the_drafter_takes_every_filter_for_one_command(workspace):
 @pytest.mark.parametrize("text", ["(" * 4000 + "a | tail", "a | tail " + "'" * 3001, "a\r | tail"])
 def test_odd_text_is_refused(text):
     assert split(text) is None
+
+
+PIECES = [
+    *("echo a", "echo b", "cd .", "cd sub", "set -o pipefail", "false", "cat", "wc -l", "tail -1"),
+    *(" | ", " | ", " | ", "|", " |& ", " || ", " && ", "; ", "\n", " ", " ", "\t", "\\\n", "\\"),
+    *("'", '"', "#", " # ", "(", ")", "{ ", "; }", "$x", "$(", "`", "! ", " 2>&1", " >&2", "$'"),
+    *("x=1 ", "time ", "grep a", " -c", "é", "{a,b}", "~", "&", " <&-", "=", "[", "]"),
+]
+
+
+def odd_pipelines(count, seed):
+    """Texts that the parser splits, made by damaging one that it should."""
+    rng, found = random.Random(seed), set()
+    while len(found) < count:
+        pieces = ["cd sub", " && ", "echo a", " 2>&1", " | ", "grep a", " | ", "wc -l"]
+        for _ in range(rng.randint(1, 4)):
+            at = rng.randint(0, len(pieces))
+            pieces[at : at + rng.randint(0, 1)] = [rng.choice(PIECES)]
+        if split(text := "".join(pieces)):
+            found.add(text)
+    return sorted(found)
+
+
+def compare_odd_pipelines(sh, workspace, count, seed):
+    hits = 0
+    for text in odd_pipelines(count, seed):
+        head = Head(sh._executor._engine.general(split(text).unfiltered), space(sh), split(text))
+        if head.misfit(Ending(inorder.Output(*bash(head.command, workspace)))) is None:
+            output, hits = head.filtered, hits + 1
+            assert (output.stdout, output.stderr, output.exit_code) == bash(text, workspace), text
+    return hits
+
+
+def space(sh):
+    return sh._executor._engine._space
+
+
+def test_whatever_the_parser_splits_equals_bash(sh, workspace):
+    count = int(os.environ.get("INORDER_PIPELINES", "150"))
+    assert compare_odd_pipelines(sh, workspace, count, seed=0) > count / 3

@@ -178,7 +178,8 @@ class Splitter(Listener):
             if why is None:
                 return Filtered(work.call, self._space, head)
             self._driver.reasons.put(work.action.key, why)
-            self._servable.put(pipeline, False)
+            if early.record is not None and head.command == pipeline.unfiltered:
+                self._servable.put(pipeline, False)
         return work
 
     def reuse_only(self, call: Call, guard: Guard) -> Work | str:
