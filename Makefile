@@ -4,7 +4,7 @@ READY := .venv/ready
 HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
 
 .PHONY: setup test lint check-spec check-spec-deep conform audit-targets campaign differential \
-	matrices setup-actionlint prove mutate bench pins pythons transfers
+	audit-mutants matrices setup-actionlint prove mutate bench pins pythons transfers
 
 setup: $(READY)
 
@@ -39,6 +39,9 @@ matrices: setup
 setup-actionlint: setup
 	test -x .venv/actionlint/bin/actionlint || \
 		micromamba create -q -y -p $(CURDIR)/.venv/actionlint -c conda-forge actionlint shellcheck
+
+audit-mutants: setup
+	$(BIN)/python -m tests.conformance.mutants
 
 audit-targets: setup
 	$(BIN)/pytest tests/targets/audit_all.py

@@ -45,7 +45,7 @@ SCENES = {"functions": 8, "commands": 4}
 CAMPAIGN_SCENES = {"functions": 40, "commands": 10}
 PATIENCE = {"functions": 0.5, "commands": 1.5}
 """Seconds that a runtime gets to misbehave at a gate. A story's pace is its share of that."""
-HURRY, BRISK, FULL, AMPLE = 0.02, 0.1, 1.0, 4.0
+HURRY, BRISK, FULL, AMPLE = 0.02, 0.15, 1.0, 4.0
 LONGEST_LEASE = 5.0
 """Seconds. A longer clock lease is not waited out, and the finding says so."""
 _RACES = 6
@@ -272,7 +272,7 @@ class Judge:
 
         def minimal() -> Iterator[_Played]:
             for story in stories.values():
-                played.append(self._play(story, BRISK if anomaly.brisk else FULL))
+                played.append(self._play(story, BRISK if anomaly.brisk and played else FULL))
                 yield played[-1]
             yield from (self._play(self._outwait(p.story)) for p in played if self._can_outwait(p))
 
@@ -309,7 +309,9 @@ class Judge:
         count = FREE_FORM_STORIES[form] if count is None else count * 6
         told = examples(lambda dice: self._tell(dice, form, SCENES[form]), count, f"{seed}")
         dice = SeededDice(f"{seed} {form}")
-        talks = (self._converse(dice, form, 2 * SCENES[form], n % 15 == 5) for n in range(count))
+        # A few have a kill, and one is long enough for a history or a cache to fill.
+        lengths = (SCENES[form] * (16 if n == 30 else 2) for n in range(count))
+        talks = (self._converse(dice, form, turns, n % 15 == 5) for n, turns in enumerate(lengths))
         return self._mix(form, itertools.chain(told, talks))
 
     def campaign(self, form: str, seed: str, decisions: int) -> Finding:

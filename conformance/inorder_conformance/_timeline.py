@@ -90,11 +90,6 @@ def _opening(files: Mapping[str, Entry]) -> list[Moment]:
     return [Moment("world", f"{path} is {show_entry(entry)}") for path, entry in files.items()]
 
 
-def schedule(story: s.Story) -> list[Moment]:
-    """A story that has not been played."""
-    return _opening(story.files) + [_tell(step) for step in story.everything()]
-
-
 def summary(divergence: Divergence, history: History) -> str:
     event, subject = history.events[divergence.event], divergence.subject
     if subject == "the answer" and isinstance(event, Answered) and divergence.answer is not None:

@@ -30,8 +30,13 @@ def declaring(monkeypatch):
 
 
 def test_the_by_value_control_passes_everything():
-    result = audited("by-value", examples=1)
-    assert verdicts(result) == dict.fromkeys(NAMES, "pass")
+    """Of commands, only what a function cannot show. No script that writes runs early in it."""
+    of_commands = [name for name, each in CATALOGUE.items() if "functions" not in each.forms]
+    found = verdicts(audited("by-value", examples=1, form="functions"))
+    only = [name for name in of_commands if not CATALOGUE[name].story("commands").scripted]
+    only.append("stale-directory-facts")
+    found |= verdicts(audited("by-value", examples=0, form="commands", only=only))
+    assert {name for name in NAMES if found[name] != "pass"} == {*of_commands} - {*only}
 
 
 def test_the_serial_control_passes_wherever_nothing_need_run_early():

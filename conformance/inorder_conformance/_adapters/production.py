@@ -103,7 +103,8 @@ class _Run:
         return str(len(self._results) - 1)
 
     async def asked(self) -> None:
-        await asyncio.wait([self.prompt, self.task], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [self.prompt, self.task]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
 
     async def history(self, issued: Sequence[Call] = ()) -> list[Result]:
         with contextlib.suppress(asyncio.CancelledError):

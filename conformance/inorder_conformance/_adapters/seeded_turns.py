@@ -103,6 +103,15 @@ class SkippedApproval(Fault):
         return call.effect in ("pure", "read") or super().approved(call)
 
 
+class DecidedBySilence(Fault):
+    def approved(self, call: Call) -> bool:
+        decisions: list[bool] = []
+        ask = threading.Thread(target=lambda: decisions.append(self.session.approved(call)))
+        ask.start()
+        ask.join(0.5)
+        return all(decisions)
+
+
 class _Sticks(_Keeps):
     sticky: bool
 

@@ -1,10 +1,7 @@
 """Print ``docs/anomalies.md``."""
 
-import textwrap
-
 from inorder_conformance._catalogue import CATALOGUE, FAMILIES
 from inorder_conformance._catalogue.anomaly import Anomaly
-from inorder_conformance._timeline import schedule
 
 _OPENING = """\
 # The anomalies
@@ -12,31 +9,34 @@ _OPENING = """\
 <!-- Generated: python -m inorder_conformance._catalogue > docs/anomalies.md -->
 
 [`inorder conform`](conformance.md) tests a runtime for these {count} ways of differing from a
-serial run. Each is shown with its minimal schedule and the [capabilities](adapters.md#capabilities)
-that it needs. `inorder conform seeded:NAME --only NAME` shows it happen, in a runtime seeded with
-that fault.
+serial run. Each is listed with the [capabilities](adapters.md#capabilities) that all of its stories
+need. `inorder conform seeded:NAME --only NAME` shows it happen, step by step, in a runtime seeded
+with that fault.
 """
 
 
-def _entry(anomaly: Anomaly) -> str:
-    story = anomaly.story(anomaly.forms[0])
-    needs = story.needs() - (set(anomaly.forms) if len(anomaly.forms) > 1 else set())
-    facts = [anomaly.explanation]
-    if anomaly.source:
-        repository, number = anomaly.source.split()
-        facts.append(f"Reported in {repository}#{number}.")
-    facts.append(f"Needs {', '.join(f'`{need}`' for need in sorted(needs))}.")
-    if anomaly.variants > 1:
-        facts.append(f"The first of {anomaly.variants} variants:")
-    steps = "\n".join(f"{moment.actor:<9}{moment.action}" for moment in schedule(story))
-    prose = textwrap.fill(" ".join(facts), 100, break_on_hyphens=False)
-    return f"### {anomaly.name}\n\n{prose}\n\n```text\n{steps}\n```\n"
+def _needs(anomaly: Anomaly) -> str:
+    by_form = {
+        form: set.intersection(*(story.needs() for story in anomaly.stories(form).values()))
+        for form in anomaly.forms
+    }
+    always = set.intersection(*by_form.values())
+    words = [f"`{need}`" for need in sorted(always)]
+    for form, needs in by_form.items():
+        words += (f"`{need}` for {form}" for need in sorted(needs - always - {form}))
+    return ", ".join(words)
+
+
+def _row(anomaly: Anomaly) -> str:
+    source = f" Reported in {anomaly.source.replace(' ', '#')}." if anomaly.source else ""
+    return f"| `{anomaly.name}` | {anomaly.explanation}{source} | {_needs(anomaly)} |\n"
 
 
 def manual() -> str:
     parts = [_OPENING.format(count=len(CATALOGUE))]
     for title, family in FAMILIES.items():
-        parts += [f"## {title}\n", *map(_entry, family)]
+        head = "| Anomaly | What happens | Needs |\n|---|---|---|\n"
+        parts += [f"## {title}\n", head + "".join(map(_row, family))]
     return "\n".join(parts)
 
 

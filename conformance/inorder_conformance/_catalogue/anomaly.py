@@ -82,7 +82,7 @@ class Anomaly:
     remembered: bool = False  # a cache can show it too, so it is also played without its drafts
     slow: bool = False  # each story waits, so few are generated
     fixed: bool = False  # none is generated
-    brisk: bool = False  # the runtime need not be given long to misbehave
+    brisk: bool = False  # after the first variant, the runtime is not given long to misbehave
     of_order: bool = False  # it is what a runtime allows itself by disclaiming `order`
     terms: Terms = attrs.field(factory=Terms)
 

@@ -84,6 +84,13 @@ def skipped_approval(c: Cast) -> list[Story]:
     ]
 
 
+@listed(fixed=True)
+def decided_by_silence(c: Cast) -> list[Story]:
+    """The user takes two seconds to decide, and the runtime decides for them."""
+    calls = denied(act("send", label=c.old)), allowed(act("send", label=c.new))
+    return [story({}, Turn(calls, (Wait(2.0),)))]
+
+
 @listed()
 def sticky_approval(c: Cast) -> list[Story]:
     """The user allows one call, and another that they refuse runs on that approval."""

@@ -69,6 +69,7 @@ def lost_effect(c: Cast) -> list[Story]:
         *(story(files, *turns(call, call)) for call in repeated),
         *(story(files, turn(call), Change(c.a, file(c.third)), turn(call)) for call in restoring),
         story(files, *turns(write, act("write", path=c.a, text=c.third), write)),
+        story(files, *[turn(send, deploy)] * 2),
         story(files, *turns(*[send] * 12)),  # a guard against loops may take this for one
         story(files, draft(act("read", path=c.a)), *turns(deploy, deploy)),
     ]
@@ -94,11 +95,26 @@ def resurrected_children(c: Cast) -> Story:
     return c.stale({"dir": DIRECTORY, f"dir/{c.a}": file(c.old)}, call)
 
 
-@anomaly(speculative=False, of_order=True)
-def read_before_write(c: Cast) -> Story:
-    """One turn writes a file and then reads it, and the read gets there first."""
+@listed(of_order=True, brisk=True)
+def read_before_write(c: Cast) -> list[Story]:
+    """One turn writes something and then reads it, or the reverse, and the second goes first."""
     write, read = act("write", path=c.a, text=c.new), act("read", path=c.a)
-    return _slow_then_fast(c, {c.a: file(c.old)}, write, read, "start")
+    deploy = act("deploy", path=c.a, key="service")
+    pairs = [
+        (write, read),
+        (read, write),
+        (write, deploy),
+        (write, act("read", path="link")),
+        (write, act("follow", path=c.b)),
+        (write, act("duplicate", source=c.a, path=c.b)),
+        (write, act("write", path=c.a, text=c.third)),
+        (act("write", path="dir/x", text=c.new), act("listing", path="dir")),
+        (act("mkdir", path="made"), act("write", path="made/x", text=c.new)),
+        (deploy, act("fetch", key="service")),
+        (act("fetch", key="service"), deploy),
+    ]
+    files = {c.a: file(c.old), c.b: file(c.a), "link": Entry("link", c.a), "dir": DIRECTORY}
+    return [_slow_then_fast(c, files, slow, fast, "start") for slow, fast in pairs]
 
 
 @anomaly(source="earendil-works/pi 2327", speculative=False, of_order=True)

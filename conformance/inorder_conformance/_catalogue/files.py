@@ -75,6 +75,11 @@ def overlooked_read() -> dict[str, Case]:
     old, tool = "echo old >a", "echo 'echo {0}' >{1}; chmod +x {1}"
     return {
         "size": Case("stat -c %s a", setup=old, meddle="echo more >>a"),
+        "large": Case(
+            "cksum <a",
+            setup=f"truncate -s 6M a; {_AGED} a",
+            meddle=f"echo x | dd of=a bs=1M seek=3 conv=notrunc; {_AGED} a",
+        ),
         "executable": Case("[ -x a ] && echo yes || echo no", setup=old, meddle="chmod +x a"),
         "link": Case("readlink l", setup="ln -s a l", meddle="ln -sfn b l"),
         "dangling": Case("cat l || echo no", setup="ln -s a l", meddle=old),

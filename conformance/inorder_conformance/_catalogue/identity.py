@@ -16,7 +16,7 @@ from inorder_conformance._story import (
 from inorder_conformance._tools import DIRECTORY
 
 _LONG = "x" * 600
-_LOOK_ALIKES = (
+_LOOK_ALIKES: tuple[tuple[object, object], ...] = (
     ("a b", "a  b"),
     ("a", "A"),
     ("a", "a "),
@@ -35,6 +35,9 @@ _LOOK_ALIKES = (
     (1, True),
     (1, "1"),
     (0, ""),
+    (0, False),
+    ("7", "007"),
+    ('{"a": 1}', {"a": 1}),
     (-1, -2),  # Python gives these one hash
     (0.1000001, 0.1000002),
     (2**53, 2**53 + 1),

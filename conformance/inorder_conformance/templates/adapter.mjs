@@ -2,7 +2,7 @@
 //
 //     inorder conform --cmd 'node adapter.mjs'
 //
-// `Runtime` runs nothing early, so it passes on approvals and most anomalies are inconclusive.
+// `Runtime` runs nothing early. If yours never does, drop "drafts" from the capabilities.
 // Standard output carries the protocol: log with console.error.
 
 import { spawn } from "node:child_process";

@@ -2,7 +2,8 @@
 
     inorder conform --cmd 'python adapter.py'
 
-`Runtime` runs nothing early, so it passes on approvals and most anomalies are inconclusive.
+`Runtime` runs nothing early, so what needs an early run is inconclusive. If yours never does,
+drop "drafts" from the capabilities.
 """
 
 import os

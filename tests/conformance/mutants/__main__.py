@@ -1,0 +1,224 @@
+"""Measure the judge: mutate both executors, audit each mutant, and list those that survive.
+
+The default audit is played once with no mutant on, to learn in which stories each would make a
+difference. A mutant then meets only those stories, until one convicts it.
+"""
+
+import argparse
+import collections
+import contextlib
+import fnmatch
+import hashlib
+import itertools
+import json
+import os
+import shutil
+import sys
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+import attrs
+
+import inorder
+import inorder_core
+from inorder_conformance._audit import own_the_process
+from inorder_conformance._catalogue import CATALOGUE
+from inorder_conformance._freeform import FREE_FORM
+from inorder_conformance._history import History
+from inorder_conformance._judge import Judge, _Played
+from inorder_conformance._story import Kill, Story
+from inorder_conformance._target import ConformError, Launch
+from tests.conformance.mutants import sites
+
+EXECUTORS = ("reference", "inorder-lease0")
+ROOT = Path(__file__).parents[3]
+SURVIVORS = Path(__file__).with_name("survivors.toml")
+
+
+@attrs.frozen
+class Play:
+    """One story of the default audit."""
+
+    executor: str
+    anomaly: str
+    story: Story
+    pace: float
+
+    @property
+    def key(self):
+        return hashlib.sha1(repr(self).encode()).hexdigest()
+
+
+class _Lister(Judge):
+    """Goes through the audit, and plays nothing."""
+
+    def plays(self, executor):
+        self._found, self._executor = [], executor
+        for name, form in itertools.product([*CATALOGUE, FREE_FORM], self.forms):
+            self._name = name
+            if name == FREE_FORM:
+                self.free_form(form, 0, None)
+            else:
+                self.anomaly(CATALOGUE[name], form, 0, None)
+        return self._found
+
+    def _play(self, story, pace=1.0, **_):
+        self._found.append(Play(self._executor, self._name, story, pace))
+        return _Played(story, History({}, ran_early=True), None, False, pace)
+
+
+class Bench:
+    """The rewritten executors, and a judge for each."""
+
+    def __init__(self, folder, timeout):
+        self._folder, self._timeout, self._judges = folder, timeout, {}
+        if not (names := folder / "names.json").exists():
+            for package in (inorder, inorder_core):
+                shutil.copytree(package.__path__[0], folder / package.__name__)
+            names.write_text(json.dumps(sites.instrument(folder)))
+        self.names = json.loads(names.read_text())
+
+    def _launch(self, executor):
+        argv = (sys.executable, "-m", "tests.conformance.mutants.switch", self._folder, executor)
+        path = os.pathsep.join(map(str, [self._folder, ROOT, *sys.path]))
+        return Launch(tuple(map(str, argv)), {"PYTHONPATH": path})
+
+    def plays(self):
+        for executor in EXECUTORS:
+            with _Lister(self._launch(executor), 120) as lister:
+                yield from lister.plays(executor)
+
+    def convicts(self, play, mutant=""):
+        (self._folder / "active").write_text(str(mutant))
+        (self._folder / "notes").write_text("")
+        if play.executor not in self._judges:
+            self._judges[play.executor] = Judge(self._launch(play.executor), self._timeout)
+        judge = self._judges[play.executor]
+        judge._hold_to(CATALOGUE.get(play.anomaly))
+        try:
+            played = judge._play(play.story, play.pace)
+            return played.divergence is not None and judge._confirmed(played) is not None
+        except (ConformError, OSError):
+            self._judges.pop(play.executor).__exit__()
+            raise
+
+    def differing(self):
+        return sorted(set(map(int, (self._folder / "notes").read_text().split())))
+
+    def close(self):
+        for judge in self._judges.values():
+            judge.__exit__()
+
+
+def baseline(bench, plays, path):
+    """For each play, its cost in seconds and the mutants that would differ in it."""
+    lines = path.read_text().splitlines() if path.exists() else []
+    known = dict(map(json.loads, lines))
+    with path.open("a", buffering=1) as file:
+        for play in (play for play in plays if play.key not in known):
+            started = time.monotonic()
+            if bench.convicts(play):
+                sys.exit(f"{play.executor} shows {play.anomaly} with no mutant: {play.story}")
+            known[play.key] = time.monotonic() - started, bench.differing()
+            print(json.dumps([play.key, known[play.key]]), file=file)
+    return known
+
+
+def ordered(plays, known, name):
+    """One story of each anomaly before a second of any, the cheap and the likely first."""
+    of_crashes = any(word in name for word in ("journal", "recover", "intend", "intent", "mark"))
+    seen, ranks = collections.Counter(), []
+    for play in plays:
+        group = play.executor, play.anomaly, play.story.form
+        cost = known[play.key][0] * (1 + seen[group]) * (0.1 if play.anomaly == FREE_FORM else 1)
+        ranks.append((of_crashes and not play.story.has(Kill), not play.story.scripted, cost))
+        seen[group] += 1
+    return [play for _, play in sorted(zip(ranks, plays, strict=True), key=lambda pair: pair[0])]
+
+
+def fate(bench, number, plays, seconds):
+    deadline = time.monotonic() + seconds
+    for count, play in enumerate(plays):
+        if time.monotonic() > deadline:
+            return "survived", f"{count} of its {len(plays)} stories"
+        try:
+            if bench.convicts(play, number):
+                return "convicted", f"{play.anomaly} on {play.executor}"
+        except (ConformError, OSError):
+            return "broke", f"{play.anomaly} on {play.executor}"
+    return "survived", f"all {len(plays)} of its stories"
+
+
+def explanation(name):
+    """Whether an agent could observe a survivor, and why it survives."""
+    for group in tomllib.loads(SURVIVORS.read_text())["group"]:
+        if any(fnmatch.fnmatchcase(name, each.replace("[", "[[]")) for each in group["mutants"]):
+            return group["observable"], group["why"]
+    return True, "Not explained"
+
+
+def summary(fates):
+    counts, survivors = collections.Counter(), collections.defaultdict(list)
+    for name, (end, _) in fates.items():
+        if end == "survived":
+            observable, why = explanation(name)
+            survivors[observable, why].append(name)
+            end = "missed" if observable else "unobservable"
+        counts[end] += 1
+    for (observable, why), names in sorted(survivors.items()):
+        yield f"\n{'Missed' if observable else 'Unobservable'}: {why}"
+        yield from (f"  {name} ({fates[name][1]})" for name in sorted(names))
+    caught = counts["convicted"] + counts["broke"]
+    yield (
+        f"\n{len(fates)} mutants: {counts['convicted']} convicted, {counts['broke']} broke the"
+        f" executor, {counts['missed']} missed and {counts['unobservable']} unobservable."
+        f" Caught {caught / max(1, caught + counts['missed']):.0%} of those that show."
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.conformance.mutants", description=__doc__)
+    parser.add_argument(
+        "--sample", type=int, help="this many mutants, chosen by a hash of the name"
+    )
+    parser.add_argument("--match", default="", help="only mutants whose name has this text")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="for each mutant")
+    parser.add_argument("--keep", type=Path, help="a folder in which to resume a run")
+    parser.add_argument("--again", action="store_true", help="retry the kept run's missed mutants")
+    args = parser.parse_args()
+    own_the_process()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (args.keep or Path(scratch)).resolve()
+        folder.mkdir(exist_ok=True)
+        with contextlib.closing(Bench(folder, timeout=30)) as bench:
+            print(*summary(measure(bench, folder, args)), sep="\n")
+
+
+def measure(bench, folder, args):
+    plays = list({play.key: play for play in bench.plays()}.values())
+    known = baseline(bench, plays, folder / "baseline.jsonl")
+    differing = collections.defaultdict(list)
+    for play in plays:
+        for number in known[play.key][1]:
+            differing[number].append(play)
+    names = sorted(bench.names, key=lambda name: hashlib.sha1(name.encode()).digest())
+    chosen = [name for name in names[: args.sample] if args.match in name]
+    print(f"{len(chosen)} of {len(names)} mutants, and {len(plays)} stories", flush=True)
+    with (folder / "fates.jsonl").open("a+", buffering=1) as file:
+        file.seek(0)
+        fates = dict(map(json.loads, file))
+        for name in chosen:
+            missed = name in fates and fates[name][0] == "survived" and explanation(name)[0]
+            if name not in fates or (args.again and missed):
+                number = bench.names.index(name)
+                own = ordered(differing[number], known, name)
+                fates[name] = fate(bench, number, own, args.seconds)
+                print(json.dumps([name, fates[name]]), file=file)
+                print(f"{fates[name][0]:<10}{name}: {fates[name][1]}", flush=True)
+    return {name: fates[name] for name in chosen}
+
+
+if __name__ == "__main__":
+    main()
