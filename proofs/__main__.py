@@ -16,6 +16,7 @@ from proofs.sabotage import FOUR_CHECKS
 _SIMPLE: dict[str, list[Callable[[], str]]] = {
     "traces": [jobs.reference_traces, jobs.production_traces],
     "z3": [jobs.induction],
+    "tie": [jobs.tie],
     "crosshair": [jobs.contracts],
 }
 PARTS = ("link", *_SIMPLE)

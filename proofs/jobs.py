@@ -16,6 +16,7 @@ from proofs.link.alphabets import Alphabet
 from proofs.link.graph import explore
 from proofs.link.walk import Trial, attempt, walk
 from proofs.sabotage import FOUR_CHECKS, must_notice
+from proofs.tie import breaking, following
 from proofs.traces import check as traces
 from proofs.traces import production
 
@@ -67,10 +68,18 @@ def induction() -> str:
     obligations, runs, dropped = proof.prove(), witnesses.check(), proof.drop_each()
     dropped += sum(map(lemma.check, lemma.LEMMAS))
     return (
-        f"{len(CLAIMS)} claims ({obligations} obligations over {len(proof.RULES)} rules) and"
+        f"the simulation, {len(CLAIMS)} claims ({obligations} obligations over"
+        f" {len(proof.RULES)} rules) and"
         f" {len(lemma.LEMMAS)} lemmas proved; {runs} witness runs fire every rule; each of"
         f" {dropped} checks and premises is needed"
     )
+
+
+def tie() -> str:
+    followed = following.check(runs=300)
+    for fault in breaking.FAULTS:
+        breaking.must_notice(fault)
+    return f"{followed}; {len(breaking.FAULTS)} broken executors are not"
 
 
 def contracts() -> str:

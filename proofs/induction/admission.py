@@ -53,7 +53,8 @@ class _Encoding:
 
     def fault(self, before: State, steps: Iterable[Firing], after: State) -> str:
         values, goal = dict(self.project(before)), self.project(after)
-        kept = {"kept_calls": goal["held"] | goal["approved"], "kept_bindings": goal["bound"]}
+        standing = goal["held"] | goal["approved"] | goal["denied"] | goal["withdrawn"]
+        kept = {"kept_calls": standing, "kept_bindings": goal["bound"]}
         for rule, arguments in (*steps, (controller.FORGET, kept), (controller.REST, {})):
             given = values | arguments
             for name, check in self._checks[rule].items():

@@ -119,13 +119,50 @@ NO_LEAK_BY_PROMOTION = Claim(
     ),
 )
 
+WRITE_ONCE = Claim(
+    "each write lands at most once, and only if the call has not run",
+    (world.LAND,),
+    And(
+        Not(s.landed(s.promoting, x.resource)),
+        s.runs(s.promoting) == 0,
+        Not(s.answered(s.promoting)),
+    ),
+)
+
+NOTHING_INVENTED = Claim(
+    "what lands is a write that the candidate made, with its value",
+    (world.LAND,),
+    And(
+        s.intended(s.promoting, x.resource),
+        Implies(
+            s.landing != 0,
+            And(
+                s.wrote(s.landing, x.resource),
+                x.content(x.resource, x.version) == x.buffered(s.landing, x.resource),
+            ),
+        ),
+    ),
+)
+
+DISCARDED_NEVER_LANDS = Claim(
+    "no write of a squashed candidate has landed, unless the store failed half way",
+    (controller.SQUASH,),
+    Or(s.broken(candidate), x.none(s.published(candidate, r))),
+)
+
+NO_SECOND_EXECUTION = Claim(
+    "a call of which a write has landed is not executed afresh",
+    (controller.RUN, controller.JOURNAL_PROMOTION),
+    And(x.none(s.landed(call, r)), s.runs(call) == 0),
+)
+
 NO_LEAK_BY_CANDIDATE = Claim(
     "no leak by a candidate", (world.REACH,), x.effect != the(Effect.IRREVERSIBLE)
 )
 
 EFFECT_ONCE = Claim(
     "effect once",
-    (world.TAKE_EFFECT,),
+    (world.TAKE_EFFECT, world.WRITE),
     And(
         _at_head(s.real),
         Not(s.answered(s.real)),
@@ -150,7 +187,7 @@ UNKNOWN_IS_REPORTED = Claim(
 
 WORD_GIVEN = Claim(
     "no effect without the agent's or the reviewer's word",
-    (world.TAKE_EFFECT,),
+    (world.TAKE_EFFECT, world.WRITE),
     Or(*(s.chosen_by(s.real) == the(chooser) for chooser in (Chooser.AGENT, Chooser.REVIEWER))),
 )
 

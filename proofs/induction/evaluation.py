@@ -3,7 +3,8 @@
 Asking the solver about each of a hundred thousand transitions would take too long. So a term is
 turned into a Python function, connective by connective.
 
-A relation is a frozenset of tuples, and any other function is a tuple indexed by an identifier.
+A relation is a frozenset of tuples. Any other function is a tuple if it takes an identifier, and
+otherwise a dictionary, with one level for each argument.
 A quantifier ranges over the values that a graph mentions. That is exact for the rules, whose
 quantifiers are all guarded by relations.
 """
@@ -31,6 +32,7 @@ _INFIX = {
     z3.Z3_OP_GE: ">=",
     z3.Z3_OP_GT: ">",
     z3.Z3_OP_SUB: "-",
+    z3.Z3_OP_ADD: "+",
 }
 _FORMS = {
     z3.Z3_OP_TRUE: "True",
@@ -58,10 +60,15 @@ class Structure:
         names = [f"_{index}" for index in range(len(domain))]
         holes = [z3.Var(len(domain) - 1 - index, sort) for index, sort in enumerate(domain)]
         body = self._source(value(*holes), names)
-        loops = _loops(names, domain)
         if result == z3.BoolSort():
+            loops = _loops(names, domain)
             return self._function(f"frozenset([({', '.join(names)},) {loops} if {body}])")
-        return self._function(f"tuple([{body} {loops}])")
+        for name, sort in reversed(list(zip(names, domain, strict=True))):
+            loop = _loops([name], [sort])
+            body = (
+                f"tuple([{body} {loop}])" if sort == z3.IntSort() else f"{{{name}: {body} {loop}}}"
+            )
+        return self._function(body)
 
     def _function(self, source: str) -> Compiled:
         scope = {**self.fixed, "domains": self.domains}

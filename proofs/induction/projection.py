@@ -3,6 +3,7 @@
 Nothing here judges. Events and commands name the rules, and the rules' own checks do the rest.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -53,15 +54,16 @@ FIXED: dict[str, object] = {
 
 def domains(events: Iterable[ev.Event]) -> dict[str, Any]:
     """Every value that a run over these events can mention."""
-    identifiers, reads, resources, versions = {NONE}, set(), set(), set()
+    identifiers, reads, resources, versions, tokens = {NONE}, set(), set(), set(), {""}
     for event in events:
         identifiers |= {getattr(event, "call", NONE), getattr(event, "candidate", NONE)}
         versions |= set(getattr(event, "versions", ()))
         resources |= {target.resource for target in getattr(event, "targets", ())}
+        tokens.add(getattr(event, "observation", ""))
         if isinstance(event, ev.Finish):
             reads |= set(event.record.reads)
             resources |= {*event.record.writes, *event.record.stranded}
-    found = {"Read": reads, "Resource": resources, "Version": versions}
+    found = {"Read": reads, "Resource": resources, "Version": versions, "Observation": tokens}
     return {"Int": range(max(identifiers) + 1), **found, **{e.__name__: list(e) for e in _ENUMS}}
 
 
@@ -78,6 +80,8 @@ def project(s: State, identifiers: range) -> dict[str, Any]:
     live = {c.id: c for c in s.candidates}
     reads = live[head.candidate].record.reads if head.candidate else ()
     bindings = head.installed.union(*(c.bound for c in s.candidates))
+    pending = head.writes[head.at :]
+    cancelled = (k for k, e in entries.items() if e.standing is Standing.CANCELLED)
     return {
         "mode": _rows(s.modes),
         "last_call": s.last_call,
@@ -86,6 +90,8 @@ def project(s: State, identifiers: range) -> dict[str, Any]:
         "queued": _rows(e.id for e in s.buffer),
         "held": _rows(k for k, e in entries.items() if e.standing is Standing.HELD),
         "approved": _rows(k for k, e in entries.items() if e.standing is Standing.APPROVED),
+        "denied": _rows(k for k, e in entries.items() if e.standing is Standing.DENIED),
+        "withdrawn": _rows(k for k in cancelled if entries[k].chooser is not Chooser.DRAFTER),
         "action_of": tuple(entries[k].action if k in entries else _NO_ACTION for k in identifiers),
         "chooser_of": tuple(
             entries[k].chooser if k in entries else Chooser.AGENT for k in identifiers
@@ -94,6 +100,7 @@ def project(s: State, identifiers: range) -> dict[str, Any]:
         "running": _rows(c.id for c in s.candidates if c.stage is Stage.RUNNING),
         "done": _rows(c.id for c in s.candidates if c.stage is Stage.DONE),
         "executes": tuple(live[c].action if c in live else _NO_ACTION for c in identifiers),
+        "owner": tuple(live[c].call if c in live else NONE for c in identifiers),
         "has": frozenset((c.id, effect) for c in s.candidates for effect in c.effects),
         "record_of": tuple(live[c].record if c in live else _NO_RECORD for c in identifiers),
         "bound": frozenset((b.source, b.resource, b.version) for b in bindings),
@@ -105,11 +112,18 @@ def project(s: State, identifiers: range) -> dict[str, Any]:
         "promoting": first if promoting else NONE,
         "promoted": head.candidate if promoting else NONE,
         "written": _rows(b.resource for b in head.installed),
+        "owed": _rows((*head.conflicts, *pending)),
+        "pending": _rows(pending),
+        "pristine": head.atomic and head.at == 0,
+        "sealed": first if running and head.conflicts else NONE,
         "real": first if running else NONE,
         "asking": False,
         "stopped": running and s.buffer[0].standing is Standing.CANCELLED,
         "journalled": first if head.journalled else NONE,
         "in_doubt": False,
+        **dict.fromkeys(rules.WITHIN_A_STEP, False),
+        "heard": NONE,
+        **dict.fromkeys(("heard_token", "broken"), frozenset()),
     }
 
 
@@ -134,8 +148,8 @@ def _for_event(s: State, event: ev.Event) -> Iterator[Firing]:
             yield rules.CANCEL, {"call": call}
         case ev.Begin(call, now):
             yield rules.BEGIN, {"call": call, "now": now}
-        case ev.Draft(candidate, action):
-            yield rules.DRAFT, {"candidate": candidate, "action": action}
+        case ev.Draft(candidate, action, _, call):
+            yield rules.DRAFT, {"candidate": candidate, "action": action, "call": call}
         case ev.Escalate(candidate, effect):
             yield rules.ESCALATE, {"candidate": candidate, "effect": effect}
         case ev.Finish(candidate, record):
@@ -149,19 +163,29 @@ def _for_event(s: State, event: ev.Event) -> Iterator[Firing]:
                 yield rules.INSTALLED, {"resource": resource, "version": version}
         case ev.Intend():
             yield rules.INTEND, {}
-        case ev.Ran():
-            yield rules.RAN, {}
+        case ev.Ran(_, observation):
+            yield rules.RAN, {"observation": observation}
+        case ev.Clash():
+            yield rules.CLASH, {"resource": s.head.writes[s.head.at]}
         case ev.Failed() if s.head.phase is Phase.RUNNING:
-            yield rules.RAN, {}
-        case ev.Recover(call, promotion):
-            yield rules.RECOVER, {"call": call, "promotion": promotion}
-        # Discard, Timeout, Clash and any other Failed matter only through their commands.
+            yield rules.STRAY, {}
+        case ev.Failed(_, _, in_doubt):
+            yield rules.FAIL, {"doubtful": in_doubt}
+        case ev.Recover(call, promotion, targets, atomic):
+            looks = {
+                "before_of": defaultdict(str, {t.resource: t.before for t in targets}),
+                "now_of": defaultdict(str, {t.resource: t.now for t in targets}),
+            }
+            kind = {"promotion": promotion, "atomic": atomic}
+            named = _rows(t.resource for t in targets)
+            yield rules.RECOVER, {"call": call, "named": named, **kind, **looks}
+        # Discard and Timeout matter only through their commands.
 
 
 def _for_command(command: cmd.Command, *, sealing: bool) -> Iterator[Firing]:
     match command:
-        case cmd.Launch(candidate):
-            yield rules.LAUNCH, {"candidate": candidate}
+        case cmd.Launch(candidate, basis):
+            yield rules.LAUNCH, {"candidate": candidate, "on_parent": bool(basis)}
         case cmd.Squash(candidate):
             yield rules.SQUASH, {"candidate": candidate}
         case cmd.Probe(candidate):
@@ -171,18 +195,18 @@ def _for_command(command: cmd.Command, *, sealing: bool) -> Iterator[Firing]:
         case cmd.Journal(call, candidate):
             rule = rules.JOURNAL_PROMOTION if candidate else rules.JOURNAL_RUN
             yield rule, {"call": call, "candidate": candidate}
-        case cmd.Promote(candidate):
-            yield rules.PROMOTE, {"candidate": candidate}
+        case cmd.Promote(candidate, writes):
+            yield rules.PROMOTE, {"candidate": candidate, "named": _rows(writes)}
         case cmd.Run(call):
             yield rules.RUN, {"call": call}
         case cmd.Resume(call):
             yield rules.RESUME, {"call": call}
         case cmd.Stop():
             yield rules.STOP, {}
-        case cmd.Answer(call, outcome, observation, candidate, caveats):
+        case cmd.Answer(call, outcome, observation, candidate, caveats, conflicts):
             told = {"outcome": outcome, "observation": observation, "caveats": _rows(caveats)}
             rule = rules.REUSE if candidate else rules.END
-            yield rule, {"call": call, "candidate": candidate, **told}
+            yield rule, {"call": call, "candidate": candidate, "named": _rows(conflicts), **told}
         case cmd.Clear(call):
             yield rules.CLEAR, {"call": call}
         # Await changes nothing.

@@ -6,7 +6,7 @@ import z3
 from attrs import evolve
 
 from proofs.failure import Failure
-from proofs.induction import controller, world
+from proofs.induction import controller, simulation, world
 from proofs.induction.claims import CLAIMS
 from proofs.induction.invariant import invariant
 from proofs.induction.solving import follows
@@ -16,11 +16,18 @@ RULES = controller.RULES + world.RULES
 INVARIANT = invariant(s)
 
 
+def theorems(rule: Rule) -> Clauses:
+    """What is claimed of every step of this kind."""
+    claims = {claim.name: claim.holds for claim in CLAIMS if rule.name in claim.steps}
+    return claims | {simulation.NAME: simulation.is_serial(rule)}
+
+
 def obligations(rule: Rule) -> Clauses:
     """What must follow from the invariant whenever the rule can fire."""
-    claims = {claim.name: claim.holds for claim in CLAIMS if rule.name in claim.steps}
     after = invariant(evolve(s, **rule.updates))
-    return claims | {name: goal for name, goal in after.items() if not goal.eq(INVARIANT[name])}
+    return theorems(rule) | {
+        name: goal for name, goal in after.items() if not goal.eq(INVARIANT[name])
+    }
 
 
 def refuted(rule: Rule, goals: Clauses) -> Iterator[str]:

@@ -60,14 +60,18 @@ versioned = z3.Function("versioned", RESOURCE, BOOL)  # Its versions never repea
 content = z3.Function("content", RESOURCE, VERSION, VALUE)
 buffered = z3.Function("buffered", CANDIDATE, RESOURCE, VALUE)  # A finished candidate's write.
 
+atomically = z3.Function("atomically", CALL, BOOL)  # Its store makes all of its writes, or none.
+
 # Quantifiers bind these: a call, a candidate, a time, a read (a dependency), and so on.
-k, c, t = z3.Ints("k c t")
+j, k, c, t = z3.Ints("j k c t")
 d, r, v = z3.Const("d", READ), z3.Const("r", RESOURCE), z3.Const("v", VERSION)
+o = z3.Const("o", OBSERVATION)
 e, who = z3.Const("e", EFFECT), z3.Const("who", CHOOSER)
 
 # The arguments of rules.
 call, candidate, now = z3.Ints("call candidate now")
 on_hold, promotion, loosely = z3.Bools("on_hold promotion loosely")
+on_parent, atomic, doubtful = z3.Bools("on_parent atomic doubtful")
 action = z3.Const("action", ACTION)
 chooser = z3.Const("chooser", CHOOSER)
 effect = z3.Const("effect", EFFECT)
@@ -78,12 +82,16 @@ version = z3.Const("version", VERSION)
 outcome = z3.Const("outcome", OUTCOME)
 observation = z3.Const("observation", OBSERVATION)
 caveats = z3.Function("caveats", CAVEAT, BOOL)
+named = z3.Function("named", RESOURCE, BOOL)  # The writes, targets or conflicts that it lists.
+before_of = z3.Function("before_of", RESOURCE, VERSION)
+now_of = z3.Function("now_of", RESOURCE, VERSION)
 kept_calls = z3.Function("kept_calls", CALL, BOOL)
 kept_bindings = z3.Function("kept_bindings", CANDIDATE, RESOURCE, VERSION, BOOL)
 
 ARGUMENTS = (
     *(call, candidate, now, on_hold, promotion, loosely, action, chooser, effect, record, read),
     *(resource, version, outcome, observation, caveats, kept_calls, kept_bindings),
+    *(on_parent, atomic, doubtful, named, before_of, now_of),
 )
 
 SIGNATURES: dict[str, tuple[Term, ...]] = {}
@@ -106,6 +114,8 @@ class Controller:
     queued: Term = _variable("queued", CALL, BOOL)  # It is in the reorder buffer.
     held: Term = _variable("held", CALL, BOOL)
     approved: Term = _variable("approved", CALL, BOOL)
+    denied: Term = _variable("denied", CALL, BOOL)
+    withdrawn: Term = _variable("withdrawn", CALL, BOOL)  # Cancelled, and no drafter's.
     action_of: Term = _variable("action_of", CALL, ACTION)
     chooser_of: Term = _variable("chooser_of", CALL, CHOOSER)
 
@@ -113,9 +123,11 @@ class Controller:
     running: Term = _variable("running", CANDIDATE, BOOL)
     done: Term = _variable("done", CANDIDATE, BOOL)
     executes: Term = _variable("executes", CANDIDATE, ACTION)
+    owner: Term = _variable("owner", CANDIDATE, CALL)  # The only call that may take it.
     has: Term = _variable("has", CANDIDATE, EFFECT, BOOL)
     record_of: Term = _variable("record_of", CANDIDATE, RECORD)
     bound: Term = _variable("bound", CANDIDATE, RESOURCE, VERSION, BOOL)  # By the source.
+    broken: Term = _variable("broken", CANDIDATE, BOOL)  # Its promotion has failed half way.
 
     begun: Term = _variable("begun", CALL)  # The head, while it may still take a candidate.
     since: Term = _variable("since", TIME)
@@ -124,12 +136,25 @@ class Controller:
     loose: Term = _variable("loose", BOOL)  # Some probe compared a value in place of a version.
     promoting: Term = _variable("promoting", CALL)
     promoted: Term = _variable("promoted", CANDIDATE)  # 0 during a recovery.
-    written: Term = _variable("written", RESOURCE, BOOL)
+    written: Term = _variable("written", RESOURCE, BOOL)  # Known to have landed.
+    owed: Term = _variable("owed", RESOURCE, BOOL)  # Not known to have landed.
+    pending: Term = _variable("pending", RESOURCE, BOOL)  # Owed, and still to be tried.
+    pristine: Term = _variable("pristine", BOOL)  # An atomic recovery that found nothing landed.
+    sealed: Term = _variable("sealed", CALL)  # The head, once its promotion has failed.
     real: Term = _variable("real", CALL)  # The head, while it runs for real.
     asking: Term = _variable("asking", BOOL)  # The real run waits to change something.
     stopped: Term = _variable("stopped", BOOL)
     journalled: Term = _variable("journalled", CALL)
     in_doubt: Term = _variable("in_doubt", BOOL)  # The head is a real run that a crash cut off.
+
+    # These last only until the end of a step.
+    untold: Term = _variable("untold", BOOL)  # The driver has yet to be told to promote.
+    stalled: Term = _variable("stalled", BOOL)  # A write has clashed or failed.
+    erred: Term = _variable("erred", BOOL)  # It has failed.
+    clean: Term = _variable("clean", BOOL)  # It is certain that no write of the head has landed.
+    blocked: Term = _variable("blocked", BOOL)  # A target of an atomic recovery has changed.
+    heard: Term = _variable("heard", CALL)  # The head, once its real run has ended.
+    heard_token: Term = _variable("heard_token", OBSERVATION, BOOL)
 
 
 @frozen(eq=False)
@@ -140,6 +165,9 @@ class System(Controller):
     retired: Term = _variable("retired", RESOURCE, VERSION, BOOL)
     journal: Term = _variable("journal", CALL, BOOL)
     redoable: Term = _variable("redoable", CALL, BOOL)  # The journal holds its promotion.
+    intended: Term = _variable("intended", CALL, RESOURCE, BOOL)  # That promotion's writes,
+    value_for: Term = _variable("value_for", CALL, RESOURCE, VALUE)  # their values,
+    before: Term = _variable("before", CALL, RESOURCE, VERSION)  # and the versions they replace.
     old_calls: Term = _variable("old_calls", CALL)  # The last identifiers before the last crash.
     old_candidates: Term = _variable("old_candidates", CANDIDATE)
 
@@ -154,8 +182,14 @@ class System(Controller):
     took_effect: Term = _variable("took_effect", CALL, BOOL)
     hidden: Term = _variable("hidden", CALL, BOOL)  # A crash came between its run and its answer.
     answered: Term = _variable("answered", CALL, BOOL)
+    planned: Term = _variable("planned", CALL, BOOL)  # A promotion was begun for it.
+    landed: Term = _variable("landed", CALL, RESOURCE, BOOL)  # By a promotion or a recovery.
+    troubled: Term = _variable("troubled", CALL, BOOL)  # The store gave one of those an error.
+    says: Term = _variable("says", CALL, OBSERVATION, BOOL)  # What its latest execution observed.
+    meddled: Term = _variable("meddled", CALL, RESOURCE, BOOL)  # By an outsider, since its issue.
 
     ran: Term = _variable("ran", CANDIDATE, ACTION)
+    stacked: Term = _variable("stacked", CANDIDATE, BOOL)  # It ran on the writes of others.
     saw: Term = _variable("saw", CANDIDATE, READ, BOOL)
     wrote: Term = _variable("wrote", CANDIDATE, RESOURCE, BOOL)  # In its sandbox.
     clocked: Term = _variable("clocked", CANDIDATE, TIME, BOOL)
@@ -168,6 +202,8 @@ class System(Controller):
     was: Term = _variable("was", RESOURCE, VALUE, BOOL)  # At some time since the commit point.
 
     may_land: Term = _variable("may_land", BOOL)  # The driver was told to promote.
+    ordered: Term = _variable("ordered", RESOURCE, BOOL)  # The writes that it has yet to make,
+    made: Term = _variable("made", RESOURCE, BOOL)  # and those that it has made.
     landing: Term = _variable("landing", CANDIDATE)  # Whose writes it was told to make.
     may_change: Term = _variable("may_change", BOOL)  # The real run was let change things.
 
@@ -196,6 +232,27 @@ def put(function: Term, key: Term, value: Term) -> Callable[[Term], Term]:
 
 def add(relation: Term, *row: Term) -> Callable[..., Term]:
     return lambda *xs: z3.Or(relation(*xs), z3.And(*(x == y for x, y in zip(xs, row, strict=True))))
+
+
+def drop(relation: Term, key: Term) -> Callable[[Term], Term]:
+    return lambda x: z3.And(x != key, relation(x))
+
+
+def put_row(relation: Term, key: Term, row: Callable[[Term], Term]) -> Callable[..., Term]:
+    return lambda x, y: z3.If(x == key, row(y), relation(x, y))
+
+
+def some(holds: Term) -> Term:
+    """It holds of some resource `r`."""
+    return z3.Not(none(holds))
+
+
+def none(holds: Term) -> Term:
+    return z3.ForAll(r, z3.Not(holds))
+
+
+def is_opaque(action: Term) -> Term:
+    return declares(action, the(Effect.OPAQUE))
 
 
 def empty(*_: Term) -> Term:

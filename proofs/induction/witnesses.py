@@ -20,6 +20,18 @@ Run: TypeAlias = list[Rule | tuple[Rule, Term]]
 _EXACT = z3.And(x.outcome == the(Outcome.COMMITTED), *(z3.Not(x.caveats(the(c))) for c in Caveat))
 _ONE, _TWO = candidate == 1, candidate == 2
 
+_PROMOTING: Run = [
+    *(core.DRAFT, core.LAUNCH, world.BUFFER, core.FINISH, core.ISSUE, core.BEGIN),
+    *(core.JOURNAL_PROMOTION, core.PROMOTE),
+]
+
+
+def _ends(outcome: Outcome) -> Term:
+    return x.outcome == the(outcome)
+
+
+_COMMITTED = _ends(Outcome.COMMITTED)
+
 RUNS: dict[str, Run] = {
     "a candidate reads, writes and is reused with no caveat": [
         *((core.DRAFT, _ONE), core.LAUNCH, world.OUTSIDER, core.ESCALATE, core.REST, world.REACH),
@@ -41,12 +53,37 @@ RUNS: dict[str, Run] = {
     ],
     "a promotion is redone after a crash": [
         *(core.DRAFT, core.LAUNCH, world.BUFFER, core.FINISH, core.ISSUE, core.BEGIN),
-        *(core.JOURNAL_PROMOTION, world.CRASH, core.RECOVER, core.PROMOTE, world.LAND, core.END),
+        *(core.JOURNAL_PROMOTION, world.CRASH, core.RECOVER, core.PROMOTE, world.LAND),
+        *(core.INSTALLED, (core.END, _ends(Outcome.RECOVERED))),
     ],
     "a promotion meets an error, and goes on as a real run": [
         *(core.DRAFT, core.LAUNCH, world.BUFFER, core.FINISH, core.ISSUE, core.BEGIN),
-        *(core.JOURNAL_PROMOTION, core.PROMOTE, world.LAND, core.SEAL, core.RESUME, core.SQUASH),
-        *(core.REST, world.TAKE_EFFECT, core.RAN, core.END, core.CLEAR),
+        *(
+            core.JOURNAL_PROMOTION,
+            core.PROMOTE,
+            world.LAND,
+            core.FAIL,
+            core.SEAL,
+            core.RESUME,
+            core.SQUASH,
+        ),
+        *(core.REST, world.WRITE, core.RAN, (core.END, _COMMITTED), core.CLEAR),
+    ],
+    "a resumed run strays": [
+        *_PROMOTING,
+        *(core.FAIL, core.SEAL, core.RESUME, core.STRAY, (core.END, _ends(Outcome.PARTIAL))),
+    ],
+    "a first write clashes, and the call runs for real": [
+        *(*_PROMOTING, world.OUTSIDER, core.CLASH, core.CLEAR, core.SQUASH, core.RUN, core.RAN),
+        (core.END, _COMMITTED),
+    ],
+    "an atomic promotion is dropped after a crash": [
+        *(*_PROMOTING, world.CRASH, world.OUTSIDER, core.RECOVER, core.PROMOTE, world.OUTSIDER),
+        *(core.CLASH, (core.END, _ends(Outcome.DROPPED))),
+    ],
+    "an opaque read begins behind a call, and is reused after it": [
+        *(core.ISSUE, core.ISSUE, (core.DRAFT, x.is_opaque(x.action)), core.LAUNCH, world.LOOK),
+        *(core.FINISH, core.BEGIN, core.RUN, core.RAN, core.END, core.BEGIN, core.REUSE),
     ],
     "a barrier is squashed, a call denied and another cancelled": [
         *(core.DRAFT, core.LAUNCH, (core.ESCALATE, x.effect == the(Effect.IRREVERSIBLE))),

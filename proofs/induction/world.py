@@ -4,6 +4,7 @@ from z3 import And, Implies, IntVal, Not, Or
 
 from inorder_core._machine.state import Chooser
 from proofs.induction import vocabulary as x
+from proofs.induction.controller import WITHIN_A_STEP
 from proofs.induction.vocabulary import (
     NO,
     NOBODY,
@@ -12,6 +13,7 @@ from proofs.induction.vocabulary import (
     Rule,
     add,
     candidate,
+    drop,
     empty,
     larger,
     put,
@@ -24,10 +26,14 @@ from proofs.induction.vocabulary import (
 
 FRESH_CONTROLLER: Clauses = {
     **dict.fromkeys(("last_call", "last_candidate", "begun", "since", "validating"), NOBODY),
-    **dict.fromkeys(("promoting", "promoted", "real", "journalled"), NOBODY),
+    **dict.fromkeys(("promoting", "promoted", "real", "journalled", "sealed", "heard"), NOBODY),
     **dict.fromkeys(("asking", "stopped", "loose", "in_doubt", "may_land", "may_change"), NO),
     **dict.fromkeys(("queued", "held", "approved", "live", "running", "done", "has"), empty),
-    **dict.fromkeys(("bound", "checked", "written"), empty),
+    **dict.fromkeys(("denied", "withdrawn", "broken", "bound", "checked", "heard_token"), empty),
+    **dict.fromkeys(("written", "owed", "pending", "ordered", "made"), empty),
+    **WITHIN_A_STEP,
+    "pristine": NO,
+    "owner": lambda _: NOBODY,
     "resting": YES,
     "action_of": lambda _: x.no_action,
     "chooser_of": lambda _: the(Chooser.AGENT),
@@ -41,6 +47,7 @@ START: Clauses = {
     **dict.fromkeys(("retired", "journal", "redoable", "issued", "authorised", "refused"), empty),
     **dict.fromkeys(("took_effect", "hidden", "answered", "saw", "wrote", "clocked"), empty),
     **dict.fromkeys(("cancelled", "installed", "published", "spent"), empty),
+    **dict.fromkeys(("planned", "intended", "landed", "troubled", "says", "meddled"), empty),
     **dict.fromkeys(("old_calls", "old_candidates"), NOBODY),
     "runs": lambda _: IntVal(0),
 }
@@ -60,7 +67,14 @@ _CHANGE: Clauses = {
 
 _RUNNING: Clauses = {"only a running candidate acts": s.running(candidate)}
 
-OUTSIDER = Rule("An outsider writes", premises=_NEVER_REPEATS, updates=_CHANGE)
+OUTSIDER = Rule(
+    "An outsider writes",
+    premises=_NEVER_REPEATS,
+    updates={
+        **_CHANGE,
+        "meddled": lambda k, r: Or(s.meddled(k, r), And(s.issued(k), r == resource)),
+    },
+)
 
 LOOK = Rule(
     "A candidate reads",
@@ -69,6 +83,7 @@ LOOK = Rule(
         "the version comes with the value": Implies(
             x.source_of(read) == 0, x.version_of(read) == s.current(x.resource_of(read))
         ),
+        "only a child reads from a parent": Or(x.source_of(read) == 0, s.stacked(candidate)),
         "a read with no true version is marked": Or(
             x.versioned(x.resource_of(read)), x.by_value(read)
         ),
@@ -102,22 +117,31 @@ LAND = Rule(
     "A buffered write lands",
     premises={
         **_NEVER_REPEATS,
-        "the driver promotes only when told to": s.may_land,
-        "the buffered value is what lands": Implies(
-            s.landing != 0, x.content(resource, version) == x.buffered(s.landing, resource)
-        ),
+        "the driver promotes only when told to": And(s.may_land, s.ordered(resource)),
+        "after a clash or an error it waits for the controller": Not(s.stalled),
+        "the journalled value is what lands": x.content(resource, version)
+        == s.value_for(s.promoting, resource),
     },
     updates={
         **_CHANGE,
+        "ordered": drop(s.ordered, resource),
+        "made": add(s.made, resource),
+        "landed": add(s.landed, s.promoting, resource),
         "installed": add(s.installed, s.landing, resource, version),
         "published": add(s.published, s.landing, resource),
     },
 )
 
-TAKE_EFFECT = Rule(  # What it does to resources is an outsider's write, as far as reads go.
-    "A real run changes something",
+TAKE_EFFECT = Rule(
+    "A real run has an effect",
     premises={"a change is declared, or intended and let pass": s.may_change},
     updates={"took_effect": add(s.took_effect, s.real)},
+)
+
+WRITE = Rule(
+    "A real run writes",
+    premises={**_NEVER_REPEATS, **TAKE_EFFECT.premises},
+    updates={**_CHANGE, **TAKE_EFFECT.updates},
 )
 
 CRASH = Rule(
@@ -130,4 +154,4 @@ CRASH = Rule(
     },
 )
 
-RULES = (OUTSIDER, LOOK, BUFFER, CLOCK, REACH, LAND, TAKE_EFFECT, CRASH)
+RULES = (OUTSIDER, LOOK, BUFFER, CLOCK, REACH, LAND, TAKE_EFFECT, WRITE, CRASH)

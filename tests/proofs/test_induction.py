@@ -6,8 +6,9 @@ import attrs
 import pytest
 import z3
 
+from inorder_core import Outcome
 from proofs.failure import Failure
-from proofs.induction import controller, lemma, proof, witnesses, world
+from proofs.induction import controller, lemma, proof, simulation, witnesses, world
 from proofs.induction import vocabulary as x
 from proofs.induction.evaluation import Structure
 from proofs.induction.solving import satisfiable
@@ -25,6 +26,9 @@ from proofs.induction.vocabulary import s
         (controller.END, "it is first", "answers come in the order"),
         (controller.RUN, "the call is at the head", "a real run starts at the head"),
         (controller.END, "a doubt is reported", "an outcome that a crash hid"),
+        (controller.END, "a denial was given", simulation.NAME),
+        (controller.PASS_READ, "dependency check", simulation.NAME),
+        (controller.REUSE, "an opaque read was declared, and is this call's", simulation.NAME),
     ],
     ids=lambda value: getattr(value, "name", value),
 )
@@ -49,6 +53,46 @@ def test_an_impossible_run_is_no_witness():
     assert witnesses.possible("once", run)
     assert not witnesses.possible("twice", [*run, controller.RAN, controller.BEGIN])
     assert not witnesses.possible("unissued", run[1:])
+
+
+PROMOTING = [
+    *(controller.DRAFT, controller.LAUNCH, world.BUFFER, controller.FINISH, controller.ISSUE),
+    *(controller.BEGIN, controller.JOURNAL_PROMOTION, controller.PROMOTE),
+]
+LANDED = [*PROMOTING, world.LAND, controller.INSTALLED]
+REDOING = [world.CRASH, controller.RECOVER, controller.PROMOTE]
+
+
+def ends(outcome):
+    return controller.END, x.outcome == x.the(outcome)
+
+
+@pytest.mark.parametrize(
+    ("possible", "then"),
+    [
+        (LANDED, [controller.CLEAR]),
+        ([*LANDED, world.OUTSIDER, controller.CLASH], [controller.CLEAR]),
+        ([*LANDED, controller.FAIL, controller.SEAL], [controller.RUN]),
+        (LANDED, [ends(Outcome.DENIED)]),
+        ([*LANDED, controller.CANCEL, controller.FAIL, controller.SEAL], [ends(Outcome.CANCELLED)]),
+        ([controller.ISSUE], [ends(Outcome.COMMITTED)]),
+        (PROMOTING, [(world.LAND, z3.Not(s.wrote(s.landing, x.resource)))]),
+        ([*PROMOTING, world.LAND, *REDOING], [(world.LAND, s.landed(s.promoting, x.resource))]),
+        (
+            [*LANDED, controller.REUSE, world.CRASH, controller.RECOVER],
+            [controller.PROMOTE, world.LAND],
+        ),
+    ],
+)
+def test_the_rules_allow_no_double_denied_or_invented_write(possible, then):
+    assert witnesses.possible("it begins", possible)
+    assert not witnesses.possible("it goes on", possible + then)
+
+
+def test_a_rule_that_changes_the_store_unseen_is_no_serial_step():
+    thief = attrs.evolve(world.OUTSIDER, name="A thief writes")
+    with pytest.raises(Failure, match=simulation.NAME):
+        proof.prove((thief,))
 
 
 def test_contradictory_premises_prove_no_lemma():
