@@ -28,8 +28,8 @@ class Subject:
         self.commit(history)
 
     def commit(self, count: int) -> float:
-        """Seconds per call that is drafted, run early, validated and promoted."""
-        start = time.perf_counter()
+        """CPU seconds per call that is drafted, run early, validated and promoted."""
+        start = time.process_time()
         for _ in range(count):
             self.calls += 1
             call = Call("add", {"name": str(self.calls * 7919 % self.resources)})
@@ -37,7 +37,7 @@ class Subject:
             self.executor.settle()
             if not self.executor.run(call).reused:
                 raise SystemExit("a call was not reused, so this would not measure a commit")
-        return (time.perf_counter() - start) / count
+        return (time.process_time() - start) / count
 
 
 def commit_cost() -> None:

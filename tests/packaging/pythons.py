@@ -22,6 +22,14 @@ inorder.Shell.run = lambda *args, **options: results.append(run(*args, **options
 {example}
 assert any(result.reused for result in results), [result.reason for result in results]
 """
+PIPELINE = """
+import inorder, watchfiles
+with inorder.Shell(".") as sh:
+    sh.speculate("seq 5 | tail -1")
+    sh.settle()
+    result = sh.run("seq 5 | tail -2")
+    assert result.reused, result.reason
+"""
 LAZY_ANNOTATION = """
 import asyncio, inorder
 def price(item: str, rate: {annotation} = None): ...
@@ -59,6 +67,7 @@ def use(python, name, folder):
     for script in (
         README.format(example=examples("README.md")),
         examples("docs/tutorials/embed.md"),
+        PIPELINE,
         LAZY_ANNOTATION.format(annotation=annotation),
     ):
         (folder / "example.py").write_text(script)

@@ -56,8 +56,8 @@ def test_a_second_thread_waits_its_turn():
     gate.set()
     for thread in threads:
         thread.join()
-    assert sorted(r.value for r in results if not r.reused) == [1, 2, 3, 4]
-    assert sum(r.reused for r in results) == 1
+    assert sorted(r.value for r in results if r.call.tool == "add") == [1, 2, 3, 4]
+    assert [r.reused for r in results if r.call.tool == "slow"] == [True]
 
 
 def test_a_tool_builds_its_own_calls():

@@ -18,13 +18,16 @@ from tests.reference.stores import HOSTS, transfer
 ACCOUNTS = "abcdefgh"
 DEPOSITOR = """
 import random, select, sqlite3, sys
-database, deposits = sqlite3.connect(sys.argv[1], timeout=60, isolation_level=None), 0
-database.execute("PRAGMA synchronous = OFF")
+database = sqlite3.connect(sys.argv[1], timeout=0)  # SQLite's own wait would seldom get a turn.
 print(flush=True)
-while not select.select([sys.stdin], [], [], 0.0005)[0]:
+while not select.select([sys.stdin], [], [], 0.001)[0]:
     account = random.choice(sys.argv[2])
-    database.execute("UPDATE resources SET value = value + 1 WHERE name = ?", account)
-    database.execute("INSERT INTO deposits VALUES (?)", account)
+    try:
+        with database:
+            database.execute("UPDATE resources SET value = value + 1 WHERE name = ?", account)
+            database.execute("INSERT INTO deposits VALUES (?)", account)
+    except sqlite3.OperationalError as error:
+        assert "locked" in str(error)
 """
 
 

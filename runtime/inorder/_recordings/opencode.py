@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -83,6 +82,8 @@ def _text(parts: list[Object]) -> str:
 
 
 def read_database(path: Path, warn: Callable[[str], None]) -> Iterator[Recording]:
+    import sqlite3  # Not every build of Python has it.
+
     sessions: dict[str, dict[str, Object]] = {}
     # Without `immutable`, merely reading a database that nobody has open leaves files beside it.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
