@@ -205,3 +205,17 @@ def test_a_clones_endless_glob_is_never_expanded(workspace):
     with Shell(workspace) as shell:
         shell.speculate("echo hello")
         assert "never run early" in shell.run("echo hello").reason
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [
+        ("['']", "must be a command"),
+        ("[1]", "must be a string"),
+        (repr(list("abcdefghi")), "at most 8"),
+    ],
+)
+def test_bad_checks_are_refused(workspace, value, complaint):
+    (workspace / "inorder.toml").write_text(f"checks = {value}")
+    with pytest.raises(ConfigError, match=f"line 1: `checks` .*{complaint}"):
+        Shell(workspace)

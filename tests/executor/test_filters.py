@@ -228,7 +228,9 @@ def test_the_drafter_takes_every_filter_for_one_command(workspace):
             assert (result.stdout.strip(), result.reused) == (b"%d" % n, n > 0)
 
 
-@pytest.mark.parametrize("text", ["(" * 4000 + "a | tail", "a | tail " + "'" * 3001, "a\r | tail"])
+@pytest.mark.parametrize(
+    "text", ["(" * 4000 + "a | tail", "a | tail " + "'" * 3001, "a\r | tail", " -ca | tail"]
+)
 def test_odd_text_is_refused(text):
     assert split(text) is None
 
@@ -260,7 +262,9 @@ def compare_odd_pipelines(sh, workspace, count, seed):
         head = Head(sh._executor._engine.general(split(text).unfiltered), space(sh), split(text))
         if head.misfit(Ending(inorder.Output(*bash(head.command, workspace)))) is None:
             output, hits = head.filtered, hits + 1
-            assert (output.stdout, output.stderr, output.exit_code) == bash(text, workspace), text
+            stdout, stderr, code = bash(text, workspace)
+            assert (output.stdout, output.exit_code) == (stdout, code), text
+            assert sorted(output.stderr) == sorted(stderr), text  # Two complaints may interleave.
     return hits
 
 

@@ -4,6 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from inorder._cli import build_app
 from inorder._watch.address import ask
 from tests.executor.support import eventually
 
@@ -29,7 +32,9 @@ class Project:
 
     def declare(self, *checks):
         self.write("inorder.toml", f"checks = {list(checks)!r}\n")
-        assert self.inorder("trust", "--yes").returncode == 0
+        env = {"XDG_CONFIG_HOME": str(self.home / ".config")}
+        done = CliRunner().invoke(build_app(), ["trust", str(self.path), "--yes"], env=env)
+        assert done.exit_code == 0
 
     def inorder(self, *arguments, prefix=(), **options):
         usual = {"cwd": self.path, "env": self.env, "stdout": -1, "stderr": -1}

@@ -6,7 +6,7 @@ Results rest on this reading, so whatever it does not know in full stays one com
 import functools
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import attrs
@@ -14,7 +14,7 @@ import attrs
 from inorder._calls.filters import PROGRAMS, Filter, read_filter
 
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Node
 
 _LONGEST = 8192
 _HAS_FILTER = re.compile(rf"\|&?\s*(?:{'|'.join(sorted(PROGRAMS))})\b")
@@ -71,11 +71,13 @@ def split(command: str) -> Pipeline | None:
 
 
 @functools.cache
-def load_parser() -> "Parser":
+def load_grammar() -> Callable[[bytes], "Node"]:
+    """Gives what parses a text. Any thread may call that, since each call has its own parser."""
     import tree_sitter
     import tree_sitter_bash
 
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    language = tree_sitter.Language(tree_sitter_bash.language())
+    return lambda source: tree_sitter.Parser(language).parse(source).root_node
 
 
 @attrs.define
@@ -92,7 +94,7 @@ class _Part:
 
 @functools.lru_cache(maxsize=256)
 def _split(command: str) -> Pipeline | None:
-    if _DOUBTFUL.search(command):
+    if _DOUBTFUL.search(command) or command.lstrip()[0] in "-+":  # Bash would see an option.
         return None
     source = command.encode()
     parts = _parts(source)
@@ -128,7 +130,7 @@ def _parts(source: bytes) -> list[_Part]:
 
     The grammar nests `a && b 2>&1 | c` otherwise than bash does, so only its leaves are used.
     """
-    root = load_parser().parse(source).root_node
+    root = load_grammar()(source)
     parts: list[_Part] = []
     operator, at = ";", 0
     for node in () if root.has_error else _leaves(root):

@@ -1,8 +1,6 @@
 """`inorder hook`."""
 
-import difflib
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -30,17 +28,9 @@ def command(
             if write or remove:
                 typer.echo(f"{'Removed' if text is None else 'Wrote'} {path}")
             else:
-                _show(path, text or "")
+                typer.echo("\n".join(hooks.difference(path, text or "")))
     except (ValueError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(1 if functions else 2) from None
     if not (write or remove):
         typer.echo("Nothing was changed. `--write` makes the change.", err=True)
-
-
-def _show(path: Path, text: str) -> None:
-    """Only what changes: the rest of an agent's settings may hold keys."""
-    old = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-    lines = old.splitlines(), text.splitlines()
-    for line in difflib.unified_diff(*lines, str(path), str(path), n=0, lineterm=""):
-        typer.echo(line)

@@ -141,6 +141,7 @@ class Filtered(CommandWork):
 class Splitter(Listener):
     def __init__(self, space: Workspace, driver: Driver) -> None:
         self._space, self._driver = space, driver
+        self._has_drafted = False
         self._servable: Recent[Pipeline, bool] = Recent(256)
         """Whether the head's output would have served each pipeline, the last time."""
         self._lines: Recent[str, int] = Recent(256)
@@ -148,7 +149,7 @@ class Splitter(Listener):
 
     def general(self, call: Call) -> Call:
         """The command to run early in place of this one, so as to serve the most filters."""
-        pipeline = _pipeline_in(call)
+        self._has_drafted, pipeline = True, _pipeline_in(call)
         # What `head` does not cut is still the whole output, and what it cuts serves itself.
         if pipeline is None or not self._is_promising(pipeline):
             return call
@@ -195,7 +196,9 @@ class Splitter(Listener):
         return next(filter(None, known), None) or whole.barrier() or NO_CANDIDATE
 
     def answered(self, ticket: Ticket, result: Result, reused: Early | None) -> None:
-        if not isinstance(result.value, Output) or not (pipeline := _pipeline_in(ticket.call)):
+        if not (self._has_drafted and isinstance(result.value, Output)):
+            return
+        if (pipeline := _pipeline_in(ticket.call)) is None:
             return
         if reused is not None and isinstance(ticket._work, Filtered):
             self._servable.put(pipeline, True)

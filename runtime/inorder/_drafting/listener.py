@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from attrs import evolve
 
 from inorder._calls.interface import Draft, Drafter, Step
+from inorder._calls.pipeline import load_grammar
 from inorder._calls.results import Output
 from inorder._drafting.checks import Checks
 from inorder._drafting.combined import CombinedDrafter, offers
@@ -59,6 +60,8 @@ class Drafting(Listener):
         self._scheduler = Scheduler(budget, cores())
         self._driver, self._speculation, self._prepare = driver, speculation, prepare
         self._general = general
+        if workspace is not None:
+            load_grammar()  # Now, and not in the way of the first call.
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self.drafts: Sequence[Draft] = ()

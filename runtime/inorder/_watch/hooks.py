@@ -4,6 +4,7 @@ None of these rewrites a call. The agent checks the model's own text against its
 starts our client where it would have started bash, inside its sandbox.
 """
 
+import difflib
 import json
 import os
 import re
@@ -12,7 +13,7 @@ import sys
 import sysconfig
 import tempfile
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,13 @@ def write(files: Files) -> None:
         if path.exists():
             os.chmod(file.name, path.stat().st_mode)
         os.replace(file.name, path)
+
+
+def difference(path: Path, text: str) -> Iterator[str]:
+    """Only the lines that change, whatever the file's layout: the others may hold keys."""
+    old = _json(_read_json(path, "")) if path.suffix == ".json" and path.exists() else _read(path)
+    lines = old.splitlines(), text.splitlines()
+    return difflib.unified_diff(*lines, str(path), str(path), n=0, lineterm="")
 
 
 def functions(checks: Iterable[str]) -> str:

@@ -101,14 +101,18 @@ def _from_files(workspace: Path) -> Iterator[tuple[str, str]]:
 
 def _scripts(path: Path) -> set[str]:
     try:
-        scripts = json.loads(_text(path))["scripts"]
-        return {name for name, script in scripts.items() if not _ENDLESS.search(script)}
+        scripts = json.loads(_data(path))["scripts"]
+        return {name for name, script in scripts.items() if script and not _ENDLESS.search(script)}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return set()  # A broken file suggests nothing.
 
 
 def _text(path: Path) -> str:
+    return _data(path).decode("utf-8-sig", "replace")
+
+
+def _data(path: Path) -> bytes:
     if not path.is_file():
-        return ""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return b""
+    with path.open("rb") as file:
         return file.read(_MOST_BYTES)
