@@ -101,3 +101,17 @@ def test_the_server_ends_with_its_command_and_starts_no_other(client, tmp_path, 
     assert client.process.wait(60) == -(number or 0)
     assert not is_alive(int((tmp_path / "pid").read_text()))
     assert os.listdir(tmp_path) == ["pid"]
+
+
+def test_a_background_job_returns_at_once_and_may_go_on_writing(client, tmp_path):
+    job = "until [ -e go ]; do sleep 0.05; done; seq 100000 && touch finished"
+    assert client.text("shell", command=f"({job}) & echo started") == "started\n[exit code 0]"
+    client.text("write", path="go", content="")
+    eventually((tmp_path / "finished").exists)
+
+
+def test_large_output_keeps_its_ends_and_takes_little_memory(client):
+    text = client.text("shell", command="echo first; head -c 300000000 /dev/zero; echo last")
+    assert text.replace("\0", "") == "first\n\n[299900011 bytes left out]\nlast\n[exit code 0]"
+    peak = Path(f"/proc/{client.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+    assert int(peak) < 250_000

@@ -17,13 +17,13 @@ from mcp.server.stdio import stdio_server
 from pydantic import Field
 
 from inorder._api.executor import Executor, engine_of
-from inorder._calls.results import CommandResult
+from inorder._calls.results import Output, command_call
 from inorder._drafting.permitted import PermittedDrafter
 from inorder._mcp import wire
 from inorder._mcp.files import Files
 from inorder._mcp.paths import Refused
 from inorder._mcp.search import MAX_OUTPUT
-from inorder_core import Call, Effect, Tool
+from inorder_core import Call, Effect, Result, Tool
 
 _Path = Annotated[str, Field(description="Relative to the workspace, or absolute and inside it.")]
 _Positive = Annotated[int, Field(ge=1)]
@@ -94,6 +94,7 @@ async def serve(workspace: str, log: str | os.PathLike[str] | None) -> None:
     async with Executor(
         workspace, tools=tools, drafter=PermittedDrafter(workspace), log=log
     ) as executor:
+        engine_of(executor).as_terminal(MAX_OUTPUT)
         server = _server(executor, workspace)
         lines: Any = wire.messages(sys.stdin.fileno(), engine_of(executor).pause)
         async with asyncio.TaskGroup() as tasks, stdio_server(lines) as (received, sent):
@@ -160,11 +161,14 @@ async def _shell(executor: Executor, given: _Shell) -> types.CallToolResult:
     if given.cwd and given.workdir and given.cwd != given.workdir:
         raise Refused("`workdir` and `cwd` name different folders: give one")
     folder = os.path.expanduser(given.workdir or given.cwd)
-    result = await executor.run(given.command, folder or None, timeout=given.timeout)
+    result = await executor.issue(command_call(given.command, folder or None, None, given.timeout))
+    if result.error is not None:
+        raise result.error
+    output: Output = result.value or Output(exit_code=-1)
     reason = _sendable(result.reason)
     how = {"reused": result.reused, "reason": reason, "caveats": sorted(result.caveats)}
-    report = _report(result, given.timeout)
-    return _answer(report, is_error=result.timed_out, _meta={"inorder": how})
+    report = _report(output, result, given.timeout)
+    return _answer(report, is_error=output.timed_out, _meta={"inorder": how})
 
 
 def _answer(text: str, **fields: Any) -> types.CallToolResult:
@@ -176,20 +180,21 @@ def _sendable(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _report(result: CommandResult, timeout: float) -> str:
-    parts = [_text(result.stdout)] if result.stdout else []
-    if result.stderr:
-        parts.append(f"[stderr]\n{_text(result.stderr)}")
+def _report(output: Output, result: Result[Any], timeout: float) -> str:
+    stdout, stderr = map(_text, (output.stdout, output.stderr), output._omitted)
+    parts = [stdout] if stdout else []
+    if stderr:
+        parts.append(f"[stderr]\n{stderr}")
     if result.conflicts:
         parts.append(f"[newer edits were kept in: {', '.join(map(ascii, result.conflicts))}]")
     ending = (
-        f"timed out after {timeout:g} s" if result.timed_out else f"exit code {result.exit_code}"
+        f"timed out after {timeout:g} s" if output.timed_out else f"exit code {output.exit_code}"
     )
     return "\n".join([*(part.removesuffix("\n") for part in parts), f"[{ending}]"])
 
 
-def _text(data: bytes) -> str:
-    if len(data) > MAX_OUTPUT:
+def _text(data: bytes, omitted: int) -> str:
+    if (omitted := omitted + max(len(data) - MAX_OUTPUT, 0)) > 0:
         half = MAX_OUTPUT // 2
-        data = b"%s\n[%d bytes left out]\n%s" % (data[:half], len(data) - 2 * half, data[-half:])
+        data = b"%s\n[%d bytes left out]\n%s" % (data[:half], omitted, data[-half:])
     return data.decode(errors="replace")
