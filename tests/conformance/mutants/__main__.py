@@ -138,10 +138,9 @@ def ordered(plays, known, name):
     return [play for _, play in sorted(zip(ranks, plays, strict=True), key=lambda pair: pair[0])]
 
 
-def fate(bench, number, plays, seconds):
-    deadline = time.monotonic() + seconds
+def fate(bench, number, plays, most):
     for count, play in enumerate(plays):
-        if time.monotonic() > deadline:
+        if count == most:
             return "survived", f"{count} of its {len(plays)} stories"
         try:
             if bench.convicts(play, number):
@@ -184,7 +183,7 @@ def main():
         "--sample", type=int, help="this many mutants, chosen by a hash of the name"
     )
     parser.add_argument("--match", default="", help="only mutants whose name has this text")
-    parser.add_argument("--seconds", type=float, default=float("inf"), help="for each mutant")
+    parser.add_argument("--stories", type=int, help="at most this many for each mutant")
     parser.add_argument("--keep", type=Path, help="a folder in which to resume a run")
     parser.add_argument("--again", action="store_true", help="retry the kept run's missed mutants")
     args = parser.parse_args()
@@ -192,7 +191,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = (args.keep or Path(scratch)).resolve()
         folder.mkdir(exist_ok=True)
-        with contextlib.closing(Bench(folder, timeout=30)) as bench:
+        with contextlib.closing(Bench(folder, timeout=45)) as bench:
             print(*summary(measure(bench, folder, args)), sep="\n")
 
 
@@ -214,7 +213,7 @@ def measure(bench, folder, args):
             if name not in fates or (args.again and missed):
                 number = bench.names.index(name)
                 own = ordered(differing[number], known, name)
-                fates[name] = fate(bench, number, own, args.seconds)
+                fates[name] = fate(bench, number, own, args.stories)
                 print(json.dumps([name, fates[name]]), file=file)
                 print(f"{fates[name][0]:<10}{name}: {fates[name][1]}", flush=True)
     return {name: fates[name] for name in chosen}
