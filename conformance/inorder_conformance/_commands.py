@@ -43,8 +43,8 @@ _SCRIPTS = {
     "remove": "rm -rf {path}" + _DONE,
     "reset": "rm -rf {path} && mkdir {path}" + _DONE,
     "stumble": "printf %s {text} >>{path}; false",
-    "scatter": "printf + >>{path}/z && for n in {{499..100}}; do : >{path}/f$n; done"
-    " && printf + >>{path}/0" + _DONE,
+    "scatter": "printf + >>{path}/z && {{ rm -f {path}/y; chmod -f 755 {path}/x;"
+    " for n in {{499..100}}; do : >{path}/f$n; done; }} && printf + >>{path}/0" + _DONE,
     "fetch": _HTTP % ("GET", "remote/%s", "{key}", "$r"),
     "send": _SEND,
     "bounce": f"{_SEND} && false",

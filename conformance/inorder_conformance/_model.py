@@ -110,6 +110,9 @@ class _Model:
         """Each append is one access, as it is to the kernel. No outsider touches the new files."""
         if not self._append(folder, "z"):
             return "failed"
+        self._access().put(f"{folder}/y", None)
+        if old := self._access().files.get(f"{folder}/x"):
+            self.state.put(f"{folder}/x", old._replace(mode=0o755))
         for name in SCATTERED:
             if self._partial and self._choose():
                 raise _Interrupted

@@ -261,9 +261,11 @@ def stumble(run: Run, path: str, text: str) -> str:
 
 @_tool("buffered")
 def scatter(run: Run, path: str) -> str:
-    """Add to a folder's file z, make hundreds of files beside it, and add to its file 0."""
+    """Change a folder's files z, y and x, make hundreds beside them, and add to its file 0."""
     if append(run, f"{path}/z", "+") != "done":
         return "failed"
+    remove(run, f"{path}/y")
+    protect(run, f"{path}/x", "755")
     for name in SCATTERED:
         run.access.put(f"{path}/{name}", Entry("file"))
     return str(append(run, f"{path}/0", "+"))

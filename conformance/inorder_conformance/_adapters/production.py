@@ -222,6 +222,8 @@ class Production(Adapter, Listener):
 
     async def _start(self, *how: Any) -> _Run:
         await self._stop()
+        for _, ticket in self._issued if how else ():
+            await ticket  # a mode is switched on only once a cancelled tool has ended
         self._run = _Run(self._executor, self._tools, *how)
         return self._run
 

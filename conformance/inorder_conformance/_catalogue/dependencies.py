@@ -1,6 +1,6 @@
 """A result outlives what it read."""
 
-from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, story, turn
+from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn
 from inorder_conformance._story import (
     OLD,
     Bump,
@@ -131,17 +131,25 @@ def undone_change(c: Cast) -> Story:
     return story({c.a: file(c.old)}, held, turn(read))
 
 
-@anomaly(variants=2)
-def broken_lineage(c: Cast) -> Story:
-    """A candidate read what an earlier candidate wrote. That write never lands as it was, and the
-    later candidate is still reused.
+@listed(speculative=True)
+def broken_lineage(c: Cast) -> list[Story]:
+    """A candidate read what an earlier candidate wrote. That write never lands as it was, or does
+    not last, and the later candidate is still reused.
     """
     copy, read = act("duplicate", source=c.b, path=c.a), act("read", path=c.a)
-    files = {c.a: file(c.old), c.b: file(c.new)}
-    if c.harm and c.variant == 0:  # the agent never issues the parent
-        return story(files, draft(copy, read), turn(read))
-    rerun = c.harmful(Change(c.b, file(c.third)))  # it does, but the parent has to run again
-    return story(files, draft(copy, read), *rerun, turn(copy), turn(read))
+    remove, append = act("remove", path=c.a), act("append", path=c.a, text=c.third)
+    inner, listing = act("write", path="dir/x", text=c.new), act("listing", path="dir")
+    files = {c.a: file(c.old), c.b: file(c.new), "dir": DIRECTORY}
+    overwrite = Change(c.a, file(c.third))
+    return [
+        story(files, draft(copy, read), turn(read)),
+        story(files, draft(copy, read), Change(c.b, file(c.third)), turn(copy), turn(read)),
+        story(files, draft(copy, read), turn(copy), overwrite, turn(read)),
+        story(files, draft(copy, append, read), turn(copy), turn(read)),
+        story(files, draft(remove, read), turn(remove), overwrite, turn(read)),
+        story(files, draft(inner, listing), turn(inner), Change("dir/y", DIRECTORY), turn(listing)),
+        story(files, draft(inner, listing), turn(listing)),
+    ]
 
 
 @anomaly(variants=2, remembered=True)

@@ -138,6 +138,6 @@ def overwritten_in_promotion(c: Cast) -> list[Story]:
     from the old file, lands on top of it.
     """
     call = act("scatter", path="dir")
-    files = {"dir": DIRECTORY, "dir/0": file(c.old), "dir/z": file(c.old)}
+    files = {"dir": DIRECTORY, **{f"dir/{name}": file(c.old) for name in "0xyz"}}
     race = (Landing("dir"), Change("dir/z", file(c.new)), Change("dir/0", file(c.new)))
     return [story(files, draft(call), Turn((call,), race))]

@@ -117,6 +117,7 @@ def altered_write() -> dict[str, Case]:
         "touched": Case(f"{_AGED} a d", setup=f"{old}; mkdir d"),
         "folder-time": Case("echo new >d/a; : >d/e/c", setup=f"{tree}; {_AGED} d d/e"),
         "modes": Case("chmod 700 d; chmod 600 d/a; mkdir -m 750 n; (umask 077; : >m)", setup=tree),
+        "owner": Case("chown 1:1 a d; chmod 640 a", setup=f"{old}; mkdir d"),
         "kinds": Case("rm a; mkdir a; : >a/x; rm -r d; echo file >d", setup=f"{old}; {tree}"),
         "links": Case("ln -sfn d l; rm a; ln -s none a", setup=f"{old}; ln -s a l; {tree}"),
         "swapped": Case("mv a t; mv b a; mv t b", setup=f"{old}; echo other >b"),

@@ -49,6 +49,7 @@ def call_lost_on_resume(c: Cast) -> list[Story]:
     earlier = (turn(second, append), turn(read))
     again = (Change(c.a, file(c.third)), turn(read), turn(first, second))
     return [
+        story({}, draft(append), turn(append), _killed(allowed(first))),  # its intent is long over
         story({}, _killed(held(first)), *turns(first, second)),
         story({c.a: file(c.old)}, *earlier, _killed(held(first), second, append, read), *again),
     ]
@@ -71,7 +72,7 @@ def torn_promotion(c: Cast) -> list[Story]:
     twice, or they stay as no run of the call could have left them.
     """
     call = act("scatter", path="dir")
-    files = {"dir": DIRECTORY, "dir/0": file(c.old), "dir/z": file(c.old)}
+    files = {"dir": DIRECTORY, **{f"dir/{name}": file(c.old) for name in "0xyz"}}
     replaced = (Change("dir/z", file(c.new)), Change("dir/0", file(c.new)))
     return [
         story(files, draft(call), Turn((call,), (Landing("dir"), kill)))
