@@ -14,13 +14,23 @@ if TYPE_CHECKING:
 def build_app() -> "typer.Typer":
     import importlib
     import pkgutil
+    from typing import Annotated
 
     import typer
 
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+    def show_version(asked: bool) -> None:
+        if asked:
+            from importlib.metadata import version
+
+            typer.echo(f"inorder {version('inorder')}")
+            raise typer.Exit
+
+    option = typer.Option("--version", callback=show_version, help="Print the version.")
+
     @app.callback()
-    def _root() -> None:
+    def _root(version: Annotated[bool, option] = False) -> None:
         """Run an agent's tool calls early, commit them in order, and audit runtimes that try."""
 
     for module in pkgutil.iter_modules(__path__):
