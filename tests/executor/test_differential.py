@@ -21,11 +21,11 @@ def test_generated_sequences_agree_with_plain_bash(tmp_path, log):
     assert counts["reused with another filter"] > 0
 
 
-def trusting(box, run, holding):
+def trusting(box, run, *_):
     return Validation(tuple(read.version for read in run.record.reads))
 
 
-def forgetful(box, run, writes):
+def forgetful(box, run, writes, due):
     return Promotion(dict.fromkeys(writes, "lost"))
 
 

@@ -193,12 +193,19 @@ def test_a_dirty_shared_mapping(lab):
     with open(lab.ws / "a", "r+b") as file:
         mapping = mmap.mmap(file.fileno(), 0)
     mapping[0] = ord("2")
-    assert "open for writing" in lab.refused("cat a")
+    run = lab.start("cat a")
+    if not run.record.reasons:  # with no disk beneath, the mapping is a barrier
+        assert (run.record.stdout, lab.outdated(run)) == (b"2\n", [])
+    mapping[0] = ord("3")
+    if run.record.reasons:
+        assert "open for writing" in run.record.reasons[0]
+    else:
+        assert lab.outdated(run) == [f"file:{lab.ws}/a"]
     mapping.close()
-    assert lab.early("cat a").record.stdout == b"2\n"
+    assert lab.early("cat a").record.stdout == b"3\n"
 
 
-def test_a_dirty_mapping_on_ramfs_where_newer_kernels_grant_no_lease(lab):
+def test_a_dirty_mapping_on_ramfs(lab):
     enter_user_namespace()
     mount("ramfs", lab.ws)
     (lab.ws / "a").write_text("1")

@@ -4,7 +4,6 @@ import ctypes
 import os
 import socket
 import struct
-import time
 
 import pytest
 
@@ -59,35 +58,6 @@ def test_an_inherited_mtime_is_not_renewed_by_a_child(lab, keep):
         lab.commit(run)
     assert lab.real("make -q")[2] == 1
     assert lab.commit(build)[2] == 1
-
-
-@pytest.mark.parametrize("compiled", ["for real", "by an ancestor"])
-@pytest.mark.parametrize("joined", [False, True])
-def test_an_edit_in_the_second_of_the_one_before_hides_behind_a_pyc(lab, compiled, joined):
-    show, edit = "python -Sc 'import m; print(m.x)'", "echo x = 2 > m.py"
-    lab.given(f"echo x = 1 > m.py; {show}; mv __pycache__ kept; mkdir __pycache__")
-    [kept] = (lab.ws / "kept").iterdir()
-    code = kept.read_bytes()
-
-    def attempt(lead):
-        """Plant bytecode of a coming second, and start the edit as that second begins."""
-        second = int(time.time()) + lead
-        kept.write_bytes(code[:8] + struct.pack("<I", second) + code[12:])
-        plant, parent = "cp kept/* __pycache__", None
-        if compiled == "for real":
-            lab.given(plant)
-        else:
-            parent = lab.early(plant)
-        if not joined:
-            parent = lab.early(edit, parent)
-        time.sleep(max(0, second + 0.02 - time.time()))
-        return lab.start(f"{edit}; {show}" if joined else show, parent).record
-
-    for lead in [1, 1, *[2] * 30]:  # a busy machine can miss the second
-        if (record := attempt(lead)).stdout == b"1\n":
-            break
-    assert record.stdout == b"1\n"
-    assert "cached bytecode" in record.incomplete
 
 
 def test_bytecode_that_an_ancestor_compiled_is_fine(lab):

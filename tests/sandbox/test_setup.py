@@ -114,13 +114,3 @@ def test_the_helper_refuses_a_bad_configuration(tools, config):
     done = subprocess.run([helper], input=config, capture_output=True, check=True)
     assert done.stdout.startswith(b"failed\0")
     assert done.stderr == b""
-
-
-def test_the_doctor_notes_that_leases_are_off(tmp_path):
-    def fixes():
-        return [finding.fix for finding in diagnosis.diagnose(str(tmp_path), system=tmp_path)]
-
-    assert not any("leases" in fix for fix in fixes())
-    (tmp_path / "proc/sys/fs").mkdir(parents=True)
-    (tmp_path / "proc/sys/fs/leases-enable").write_text("0\n")
-    assert "sudo sysctl fs.leases-enable=1" in fixes()

@@ -84,7 +84,10 @@ class Engine:
                 from inorder._commands import workspace as spaces
 
                 lease = int(options.clock_lease * NANOSECONDS)
-                self._space = spaces.Workspace(workspace, world, self._rules, lease, limits, fsync)
+                own = {os.path.realpath(each) for each in (log, journal) if each is not None}
+                self._space = spaces.Workspace(
+                    workspace, world, self._rules, lease, limits, fsync, own
+                )
                 files.callback(self._space.close)
                 self._command = functools.partial(work.CommandWork, space=self._space)
                 if self._space.box is not None:

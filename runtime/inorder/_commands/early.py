@@ -16,6 +16,7 @@ from inorder._executor.invocation import Invocation, post
 from inorder._executor.work import Early, Ending, Promoted, Reporter, Work
 from inorder._sandbox import Run, Sandbox, Validation, evidence
 from inorder._sandbox.progress import Progress, crowding
+from inorder._sandbox.timing import ORDER
 from inorder_core import Effect
 from inorder_core.driver import NONE, Kind, Read, Record
 from inorder_core.driver import commands as cmd
@@ -49,7 +50,9 @@ class CommandEarly(Early):
         self._space, self._script, self._setting = space, script, setting
         self._box: Sandbox = space.box
         self._reporter: Reporter | None = None
-        self._checking = False
+        self._checking = self._slept = False
+        self._due: int | None = None
+        self._obstacle = ""
         self._run: Run | None = None
         self._loaded: tuple[Read, ...] = ()
         self._timed = False
@@ -100,7 +103,7 @@ class CommandEarly(Early):
         )
         self.memory = len(found.stdout) + len(found.stderr)
         self.flaw = reasons.flaw(found, self._space.path)
-        self._timed = found.clock != "exact"
+        self._timed, self._slept = found.clock != "exact", found.mostly_slept
         if self._timed:
             reporter.escalated(self, Effect.TIMED, "the clock")
         if found.barriers:
@@ -130,6 +133,10 @@ class CommandEarly(Early):
         run, record, box = self._run, self.record, self._box
         assert run is not None
         assert record is not None
+        if self._slept and self._space.processes.has_background_jobs():
+            reporter.discard(self, "effect check: it may have waited for a job in the background")
+            return
+        self._due = head.due
         self.ending = race.against_real_run(self.ending, run.meter.progress, crowding())
         # What it holds is held until the promotion ends or the candidate is squashed.
         holding = contextlib.ExitStack()
@@ -137,7 +144,7 @@ class CommandEarly(Early):
         def validate(patience: float) -> Validation | None:
             if record.writes and not holding.enter_context(box.exclusive(patience)):
                 return None
-            return box.validate(run, holding)
+            return box.validate(run, holding, head.due)
 
         def report(validation: Validation | None, error: BaseException | None) -> None:
             self._lock.push(holding)
@@ -147,6 +154,8 @@ class CommandEarly(Early):
                 limit = TIME_LIMIT.version if self.ending.seconds <= head.timeout else "exceeded"
                 loaded = (self._space.world.loaded_version(read.resource) for read in self._loaded)
                 versions = (limit, *loaded, *validation.versions)
+                if record.reads[-1].resource == ORDER:
+                    self._obstacle = versions[-1]
                 reporter.probed(self, versions, bool(validation.by_value))
             else:
                 why = f"its reads could not be checked ({error})" if error else _CONTENDED
@@ -169,13 +178,14 @@ class CommandEarly(Early):
         run = self._run
         if run is None or run.discarded:  # It has landed, and only the telling is left.
             return False
-        if len(run.writes) > _WRITES_ON_THE_LOOP or run.layer_lock.locked() or self._space.fsync:
+        waits = run.layer_lock.locked() or self._space.fsync
+        if waits or run.dependants or len(run.writes) > _WRITES_ON_THE_LOOP:
             return True
         return sum(w.status.st_size for w in run.writes if w.status) > _BYTES_ON_THE_LOOP
 
     def promote(self, call: int, writes: Sequence[str]) -> Iterator[Promoted]:
         assert self._run is not None
-        promotion = self._box.promote(self._run, writes)
+        promotion = self._box.promote(self._run, writes, self._due)
         if promotion.refused is not None:
             self.flaw = f"effect check: {reasons.local(promotion.refused, self._space.path)}"
             yield ev.Clash(call) if promotion.clashes else ev.Failed(call, "")
@@ -241,6 +251,8 @@ class CommandEarly(Early):
         return None
 
     def _staleness(self, run: Run) -> str | None:
+        if not run.future.done() and (found := run.doom()) and found.reasons:
+            return reasons.flaw(found, self._space.path)
         resource = self._box.stale(run)
         return resource and reasons.changed(resource, None, self._space.path)
 
@@ -249,6 +261,8 @@ class CommandEarly(Early):
             return super().explain(squash)
         if squash.resource == TIME_LIMIT.resource:
             return "dependency check: the early run took longer than this call's timeout"
+        if squash.resource == ORDER and self._obstacle:
+            return reasons.local(f"{reasons.TIMES}: {self._obstacle}", self._space.path)
         read = next((r for r in self.record.reads if r.resource == squash.resource), None)
         if read is None or read.kind is Kind.LOADED:
             return super().explain(squash)

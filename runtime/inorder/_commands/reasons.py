@@ -3,6 +3,8 @@
 from inorder._sandbox import evidence
 from inorder_core.driver import Read
 
+TIMES = "dependency check: it knows times that cannot land as they are"
+
 
 def local(text: str, workspace: str) -> str:
     """Name the workspace's files as the agent does."""
@@ -23,6 +25,8 @@ def flaw(record: evidence.Record, workspace: str) -> str:
 
 def changed(resource: str, read: Read | None, workspace: str) -> str:
     kind, _, path = resource.partition(":")
+    if kind == "order":
+        return f"{TIMES}: an earlier call wrote after them"
     name = "`.`" if path == workspace else f"`{path.removeprefix(workspace + '/')}`"
     if read is not None and read.source:
         why = f"{name} is not as the candidate before it left it"

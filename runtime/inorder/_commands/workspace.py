@@ -5,13 +5,13 @@ import functools
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from inorder._calls.rules import Rules
 from inorder._commands import output
 from inorder._commands.processes import Processes, Setting
 from inorder._sandbox import Limits, Sandbox, scratch
-from inorder_core.driver import World
+from inorder_core.driver import NANOSECONDS, World
 
 logger = logging.getLogger("inorder")
 
@@ -28,7 +28,14 @@ class Workspace:
     """
 
     def __init__(
-        self, path: str, world: World, rules: Rules, lease: int, limits: Limits, fsync: bool
+        self,
+        path: str,
+        world: World,
+        rules: Rules,
+        lease: int,
+        limits: Limits,
+        fsync: bool,
+        own_files: Collection[str],
     ) -> None:
         self.path, self.world, self.rules, self.lease = path, world, rules, lease
         self.processes = Processes(max(output.LIMIT, limits.output))
@@ -36,13 +43,19 @@ class Workspace:
         self.box: Sandbox | None = None
         self._problem = ""
         self._noticed = False
-        self._limits, self.fsync = limits, fsync
+        self._limits, self.fsync, self._own_files = limits, fsync, own_files
         self._open_box()
 
     def _open_box(self) -> Sandbox | None:
         if self.box is None:
             try:
-                self.box = Sandbox(self.path, limits=self._limits, fsync=self.fsync)
+                self.box = Sandbox(
+                    self.path,
+                    limits=self._limits,
+                    fsync=self.fsync,
+                    lease=self.lease / NANOSECONDS,
+                    own_files=self._own_files,
+                )
             except OSError as error:
                 self._problem = str(error)
         return self.box
@@ -67,6 +80,11 @@ class Workspace:
             return lambda: None
         return functools.partial(box.end_real, box.begin_real(description))
 
+    def note_write(self) -> None:
+        """A real run has ended that may have written, in the workspace or anywhere else."""
+        if self.box is not None:
+            self.box.session.note_write()
+
     def share(self, holding: contextlib.ExitStack) -> bool:
         """Share the lock until `holding` is closed, if that needs no wait."""
         if self.box is None:
@@ -79,6 +97,7 @@ class Workspace:
         """Journal a Python tool's run and share the lock, until what this returns is called."""
         holding = contextlib.ExitStack()
         holding.callback(self.journal(description))
+        holding.callback(self.note_write)
         deadline = time.monotonic() + RUNNER_PATIENCE
         while not self.share(holding) and time.monotonic() < deadline:
             time.sleep(0.001)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import assert_never
@@ -217,7 +218,7 @@ class Driver:
             for early in list(self.candidates.values()):
                 if early.work.action == ticket._work.action:
                     self.discard(early, change)
-        ticket._began = self.stamp()
+        ticket._began, ticket._work.due = self.stamp(), time.time_ns()
         self.send(ev.Begin(ticket.id, ticket._began))
 
     def _journal(self, ticket: Ticket, candidate: int) -> None:

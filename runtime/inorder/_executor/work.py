@@ -57,6 +57,8 @@ class Work(abc.ABC):
     is_process = False
     opening: "Work | None" = None
     """Its first part: a call of its own just before it, which only a candidate may answer."""
+    due: int | None = None
+    """When its turn came, by `time.time_ns`."""
     declined = False
     """It came to a real run, and left that to somebody else."""
 

@@ -9,13 +9,13 @@ import platform
 import shutil
 import sys
 import time
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
 from attrs import evolve
 
-from inorder._sandbox import locks, policy, validation
+from inorder._sandbox import locks, policy, timing, validation
 from inorder._sandbox.evidence import Limits, Promotion, Read, Validation
 from inorder._sandbox.journal import Journal
 from inorder._sandbox.promotion import Promoter
@@ -25,6 +25,10 @@ from inorder._sandbox.scratch import Session, stores
 
 HELPER = str(Path(__file__).with_name("inorder-helper"))
 _LOCK_PATIENCE = 2.0
+_UNADVISED = ("holders:", timing.ORDER, *locks.MODES)
+"""Probing these takes long, or outsiders would notice it."""
+_LEAST_SEARCH = 0.25
+"""The CPU seconds that a search for later writes may take, however short the run was."""
 _RETRIES_AT_ONCE = 3
 _LONGEST_RETRY = 60.0
 _SHORTAGES = tuple(
@@ -59,7 +63,11 @@ class Sandbox:
         fsync: bool = False,
         scratch: str | os.PathLike[str] | None = None,
         helper: str = HELPER,
+        lease: float = math.inf,
+        own_files: Collection[str] = (),
     ) -> None:
+        """No time is kept that is older than the `lease`. `own_files` are the executor's logs."""
+        self._lease, self._own_files = lease, own_files
         self.workspace = os.path.realpath(workspace)
         self._stores = stores(self.workspace, os.fspath(scratch) if scratch else None)
         self._fsync = fsync
@@ -90,6 +98,7 @@ class Sandbox:
     def _mend_session(self) -> None:
         if self._journal.is_lost:
             self._open_session()
+            self.session.note_write()
             self._setting = evolve(self._setting, session=self.session)
 
     @property
@@ -158,12 +167,38 @@ class Sandbox:
         """Keeps other executors from validating and promoting here. Gives whether it is held."""
         return self.session.exclusive(patience)
 
-    def validate(self, run: Run, holding: contextlib.ExitStack | None = None) -> Validation:
-        """The file locks that it takes are held until `holding` is closed."""
+    def validate(
+        self, run: Run, holding: contextlib.ExitStack | None = None, due: int | None = None
+    ) -> Validation:
+        """The file locks that it takes are held until `holding` is closed.
+
+        `due` is when the call's turn came, by `time.time_ns`.
+        """
+        known = {}
+        if moved := run.times.moved():
+            known[timing.ORDER] = f"the time of {moved} was renewed as it landed"
+        elif run.times.pinned is not None:
+            seconds = max(_LEAST_SEARCH, run.record.duration)
+            known[timing.ORDER] = self._landing(due).obstacle(run.times, seconds) or timing.KEPT
         with contextlib.ExitStack() as at_once:
             taken = locks.Locks()
             (holding or at_once).callback(taken.release)
-            return validation.validate(run.record.reads, self.session.fine_device, taken)
+            known.setdefault(timing.ORDER, timing.KEPT)
+            return validation.validate(run.record.reads, self.session.fine_device, taken, known)
+
+    def _landing(self, due: int | None) -> timing.Landing:
+        return timing.Landing(self.workspace, self.session, self._own_files, due or time.time_ns())
+
+    def _settle_times(self, run: Run, due: int | None) -> None:
+        """A run that knows none of its times gets new ones, unless a descendant knows them."""
+        times = run.times
+        if times.pinned is not None or times.earliest is None:
+            return
+        if (viewers := run.dependants) and time.time_ns() - times.earliest < self._lease * 1e9:
+            seconds = max(_LEAST_SEARCH, *(each.seconds for each in viewers))
+            if not self._landing(due).obstacle(times, seconds):
+                return
+        times.renew(self.session)
 
     def stale(self, run: Run) -> str | None:
         """A resource that will fail the run's validation as things stand. It may be running."""
@@ -174,9 +209,11 @@ class Sandbox:
     def _stale(self, run: Run, checked: set[Run]) -> str | None:
         ancestors = {each.name: each for each in run.ancestors}
         waiting = any(each.installed is None for each in run.ancestors)
+        if self._is_overtaken(run):
+            return timing.ORDER
         probe = validation.Probe()
         for read in run.reads_so_far():
-            if read.resource.startswith(("holders:", *locks.MODES)):  # outsiders would notice
+            if read.resource.startswith(_UNADVISED):
                 continue
             current = probe.version(read.resource)
             source = ancestors.get(read.source)
@@ -190,7 +227,15 @@ class Sandbox:
                 return read.resource
         return None
 
-    def promote(self, run: Run, resources: Sequence[str]) -> Promotion:
+    def _is_overtaken(self, run: Run) -> bool:
+        if not run.times.needs_keeping:
+            return False
+        waiting = [each.times for each in (*run.ancestors, run) if each.installed is None]
+        needed = [t for t in waiting if t.pinned or not run.times.saw.keys().isdisjoint(t.own)]
+        latest = self.session.latest_write
+        return bool(run.times.moved()) or any((t.earliest or math.inf) <= latest for t in needed)
+
+    def promote(self, run: Run, resources: Sequence[str], due: int | None = None) -> Promotion:
         """Land these writes of a validated run, which is used up even if that is refused.
 
         The journal holds the promotion until `end_promotion`.
@@ -211,13 +256,17 @@ class Sandbox:
                     for read in record.reads
                     if read.resource in targets
                 }
+                self._settle_times(run, due)
                 promotion = promoter.promote(writes, expected) if writes else Promotion({})
                 if not promotion.refused:
                     run.installed = promotion.installed
                     run.ancestors = []
+                    landed = (reading.time for reading in run.times.own[-1:])
+                    self.session.latest_write = max([self.session.latest_write, *landed])
                     self._promotion_entry = promoter.entry
             finally:
                 self._promotions += 1
+                run.viewers = []
                 run.discard()
         return promotion
 

@@ -56,9 +56,6 @@ def diagnose(workspace: str, helper: str = HELPER, system: Path = Path("/")) -> 
         if box.unavailable:
             return [*findings, Finding("missing", box.unavailable, remedy(box.unavailable, system))]
         findings.append(Finding("ok", "namespaces, overlays and the system-call tracer work"))
-        if _setting(system, "fs/leases-enable") == "0":
-            text = "file leases are off, so a command that reads a new file cannot be reused"
-            findings.append(Finding("note", text, "sudo sysctl fs.leases-enable=1"))
         return findings + _describe_storage(box)
 
 

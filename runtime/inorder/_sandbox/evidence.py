@@ -8,6 +8,7 @@ from attrs import field, frozen
 Clock = Literal["exact", "timed", "never"]
 
 _DELAY_PER_TRACER_SECOND = 1.4
+_LEAST_WAIT = 0.2
 
 
 @frozen
@@ -41,6 +42,8 @@ class Record:
     cpu: float = 0.0
     tracing: float = 0.0
     """The part of `cpu` that the tracer used."""
+    idle: float = 0.0
+    """About how many seconds all its processes slept."""
     stdout: bytes = field(default=b"", repr=False)
     stderr: bytes = field(default=b"", repr=False)
     exit_code: int = -9
@@ -60,6 +63,10 @@ class Record:
     def overhead(self) -> float:
         """About how much sooner a real run would have ended. `bench.tracing` checks the factor."""
         return min(self.duration, _DELAY_PER_TRACER_SECOND * self.tracing)
+
+    @property
+    def mostly_slept(self) -> bool:
+        return self.idle >= max(_LEAST_WAIT, self.duration / 4)
 
     @property
     def reasons(self) -> tuple[str, ...]:

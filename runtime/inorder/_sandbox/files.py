@@ -5,7 +5,6 @@ import ctypes
 import errno
 import functools
 import os
-import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ EXCHANGE = 2
 _SYS_RENAMEAT2 = 316  # which musl and older C libraries do not wrap
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
+_SLACK_BYTES = 1 << 16
 _UTIME_OMIT = (1 << 30) - 2
 _OVERLAY_ATTRIBUTES = "user.overlay."
 
@@ -51,9 +51,10 @@ def rename(source: str, target: str, flags: int) -> None:
     _check(libc().syscall(_SYS_RENAMEAT2, *paths, flags), target)
 
 
-def set_mtime(path: str, mtime: int) -> None:
+def set_mtime(path: str, mtime: int, atime: int | None = None) -> None:
     """Unlike `os.utime`, this does not look like a change of attributes to a running tracer."""
-    times = (ctypes.c_long * 4)(0, _UTIME_OMIT, *divmod(mtime, 10**9))
+    access = (0, _UTIME_OMIT) if atime is None else divmod(atime, 10**9)
+    times = (ctypes.c_long * 4)(*access, *divmod(mtime, 10**9))
     _check(libc().utimensat(_AT_FDCWD, os.fsencode(path), times, _AT_SYMLINK_NOFOLLOW), path)
 
 
@@ -66,7 +67,7 @@ def keeping_mtime(folder: str) -> Iterator[None]:
         set_mtime(folder, mtime)
 
 
-def _attributes(path: str) -> list[str]:
+def attributes_of(path: str) -> list[str]:
     try:
         return os.listxattr(path, follow_symlinks=False)
     except OSError as error:
@@ -76,7 +77,7 @@ def _attributes(path: str) -> list[str]:
 
 
 def strip_overlay_attributes(path: str, mode: int) -> None:
-    names = [name for name in _attributes(path) if name.startswith(_OVERLAY_ATTRIBUTES)]
+    names = [name for name in attributes_of(path) if name.startswith(_OVERLAY_ATTRIBUTES)]
     if names:
         os.chmod(path, mode | stat.S_IWUSR)
         for name in names:
@@ -84,14 +85,36 @@ def strip_overlay_attributes(path: str, mode: int) -> None:
         os.chmod(path, mode)
 
 
+def is_portable(name: str) -> bool:
+    """Whether a file's owner can set this extended attribute, and an overlay copies it."""
+    ours = name.startswith(_OVERLAY_ATTRIBUTES)
+    return name.startswith(("user.", "system.posix_acl_")) and not ours
+
+
 def portable_attributes(path: str) -> dict[str, bytes]:
-    """The extended attributes that a file's owner can set."""
-    return {
-        name: os.getxattr(path, name)
-        for name in _attributes(path)
-        if name.startswith(("user.", "system.posix_acl_"))
-        and not name.startswith(_OVERLAY_ATTRIBUTES)
-    }
+    return {name: os.getxattr(path, name) for name in attributes_of(path) if is_portable(name)}
+
+
+def _copy_contents(source: str, target: str, status: os.stat_result) -> None:
+    """A hole stays a hole. Raises OSError if space was set aside that the copy lacks."""
+    with open(source, "rb", buffering=0) as old, open(target, "xb", buffering=0) as new:
+        at = 0
+        while at < status.st_size:
+            try:
+                at = old.seek(at, os.SEEK_DATA)
+            except OSError as error:
+                if error.errno != errno.ENXIO:
+                    raise
+                break
+            end = old.seek(at, os.SEEK_HOLE)
+            new.seek(at)
+            while at < end and (sent := os.sendfile(new.fileno(), old.fileno(), at, end - at)):
+                at += sent
+            at = end
+        new.truncate(status.st_size)
+        lacking = (status.st_blocks - os.fstat(new.fileno()).st_blocks) * 512
+        if lacking > _SLACK_BYTES + status.st_size // 64:
+            raise OSError(f"a copy would lack the space that was set aside for {source}")
 
 
 def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
@@ -109,7 +132,7 @@ def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
 def copy_entry(source: str, target: str, status: os.stat_result) -> None:
     """Copy one file, link or FIFO, or a directory without its contents."""
     if stat.S_ISREG(status.st_mode):
-        shutil.copyfile(source, target)
+        _copy_contents(source, target, status)
     elif stat.S_ISLNK(status.st_mode):
         os.symlink(os.readlink(source), target)
     elif stat.S_ISDIR(status.st_mode):

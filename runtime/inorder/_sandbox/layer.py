@@ -7,18 +7,20 @@ then be promoted or discarded at any moment, even while it runs.
 import filecmp
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, define, frozen
 
-from inorder._sandbox import bytecode, versions
+from inorder._sandbox import versions
 from inorder._sandbox.files import (
     ancestors_of,
+    attributes_of,
     copy_attributes,
     copy_entry,
     parent_of,
     portable_attributes,
+    set_mtime,
     within,
 )
 from inorder._sandbox.layout import Mounts
@@ -37,9 +39,8 @@ class LayerError(Exception):
 class Reading:
     """A reading of the clock that became an mtime. Descendants that keep or copy it share it."""
 
-    taken: int
-    landed: int | None = None
-    """The mtime that promotion gave it."""
+    time: int
+    """The mtime that it stands for now. `timing` says when that is renewed."""
 
 
 @frozen
@@ -52,12 +53,14 @@ class Write:
     status: os.stat_result | None = None
     mtime: int | None = None
     reading: Reading | None = None
-    """Set if the mtime came from the clock. It is then renewed when it first lands."""
+    """Set if the mtime came from the clock."""
     in_place: bool = False
     """Whether a real run would have left the directory alone."""
     twins: Twins | None = None
     origin: str = ""
     """If set, the name gets the inode that this path had before the run, and not a new one."""
+    atime: int | None = None
+    """A directory's, if the run chose it."""
 
     @property
     def resource(self) -> str:
@@ -68,29 +71,21 @@ class Write:
         return self.reading is not None
 
     @property
+    def time(self) -> int | None:
+        """The mtime that it would land with."""
+        return self.reading.time if self.reading else self.mtime
+
+    @property
+    def access_time(self) -> int | None:
+        """One that came with the mtime, or soon after, moves with it."""
+        if self.status is None or self.reading is None or self.time is None:
+            return self.status and self.status.st_atime_ns
+        atime = self.status.st_atime_ns
+        return max(atime, self.time) if atime >= self.status.st_mtime_ns else atime
+
+    @property
     def is_directory(self) -> bool:
         return self.status is not None and stat.S_ISDIR(self.status.st_mode)
-
-
-def restamp(groups: Sequence[Sequence[Write]], stamps: Callable[[int], range]) -> list[Write]:
-    """Move fresh mtimes to the present, keeping their order, and that of the groups.
-
-    An old mtime would let make call a target up to date that was built since. So would renewing
-    one a second time, when a later candidate only moves the file or changes its mode.
-    """
-    readings = dict.fromkeys(
-        reading
-        for writes in groups
-        for reading in sorted((w.reading for w in writes if w.reading), key=lambda r: r.taken)
-    )
-    new = {reading: reading.landed for reading in readings}
-    if waiting := [reading for reading, landed in new.items() if landed is None]:
-        new.update(zip(waiting, stamps(len(waiting)), strict=True))
-    return [
-        evolve(write, mtime=new[write.reading]) if write.reading else write
-        for writes in groups
-        for write in writes
-    ]
 
 
 @define
@@ -106,7 +101,10 @@ class Layer:
     """The ancestors' readings of the clock, by the mtime that each has in this layer."""
     copied: dict[str, str] = Factory(dict)
     """The version of each real directory that was copied in before the tracer could look."""
-    claims: dict[str, bytecode.Claim | None] = Factory(dict)
+    removed: dict[str, int | None] = Factory(dict)
+    """The second of the last file that the ancestors had at a path, even if they removed it."""
+    created: int = 0
+    """By the file system's clock, from before any real directory was copied in."""
 
     def upper(self, index: int) -> str:
         return f"{self.folder}/{index}"
@@ -137,11 +135,11 @@ class Layer:
     def seed(self, writes: Sequence[Write]) -> None:
         """Apply the ancestors' writes, oldest first."""
         for write in writes:
-            if write.reading and write.mtime is not None:
-                self.readings[write.mtime] = write.reading
+            if write.reading:
+                self.readings[write.reading.time] = write.reading
             if write.action == "stamp":
-                if write.mtime is not None or write.path not in self.stamped:
-                    self.stamped[write.path] = write.mtime
+                if write.time is not None or write.path not in self.stamped:
+                    self.stamped[write.path] = write.time
                 continue
             self.inherited[write.path] = write
             if write.action == "place" and write.is_directory:
@@ -181,12 +179,10 @@ class Layer:
             return
         self._seed_directory(parent_of(write.path))
         copy_entry(write.source, target, write.status)
-        if bytecode.source_of(write.path):
-            self.claims[write.path] = bytecode.read_claim(target)
         if write.path in self.opaque:
             os.setxattr(target, "user.overlay.opaque", b"y")
-        if write.mtime is not None:
-            os.utime(target, ns=(write.status.st_atime_ns, write.mtime), follow_symlinks=False)
+        if write.time is not None:
+            set_mtime(target, write.time, write.access_time)
 
     def entries(self) -> Iterator[tuple[str, str, os.stat_result]]:
         """The path, place and status of all in the upper layers, a directory before its entries."""
@@ -327,8 +323,9 @@ class Changes:
             return [Write("place", path, source, s)]
         # Promotion keeps a directory that was removed and made again.
         inherited = path in self.layer.inherited
-        if Touch.REPLACED in touch and not inherited:  # noqa: SIM102
-            if portable_attributes(source) != portable_attributes(path):
+        if Touch.REPLACED in touch and not inherited:
+            trusted = any(name.startswith("trusted.") for name in attributes_of(path))
+            if trusted or portable_attributes(source) != portable_attributes(path):
                 self.unpromotable.append(f"file:{path}: its extended attributes changed")
         if Touch.DIRTY in touch and not before.startswith(f"{s.st_mode:o} {s.st_uid} {s.st_gid} "):
             return [Write("chmod", path, source, s)]
@@ -340,7 +337,9 @@ class Changes:
         changed = is_own and bool(touch & (Touch.REPLACED | Touch.CHANGED))
         is_new = not versions.is_directory(self.trace.paths.get(path, versions.ABSENT))
         if changed or is_new or Touch.TIMES_SET in touch:
-            return Write("stamp", path, mtime=mtime, reading=self._reading(mtime))
+            atime = status.st_atime_ns if Touch.TIMES_SET in touch else None
+            chosen = None if atime is None or atime in self.fresh else atime
+            return Write("stamp", path, mtime=mtime, reading=self._reading(mtime), atime=chosen)
         return Write("stamp", path)
 
     def _check_access(self, touched: Mapping[str, Touch]) -> None:

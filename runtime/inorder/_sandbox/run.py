@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import select
 import subprocess
 import threading
@@ -12,18 +13,24 @@ from concurrent.futures import Future
 
 from attrs import evolve, frozen
 
-from inorder._sandbox import descriptors, machine, policy
+from inorder._sandbox import descriptors, holders, machine, policy, timing, versions
 from inorder._sandbox.assess import Assessment, file_reads, listing_reads, times_reads
 from inorder._sandbox.evidence import Limits, Read, Record
 from inorder._sandbox.files import remove_tree
-from inorder._sandbox.layer import Changes, Layer, LayerError, Write, restamp
+from inorder._sandbox.layer import Changes, Layer, LayerError, Write
 from inorder._sandbox.layout import LayoutError, Mounts, overlay_roots
 from inorder._sandbox.progress import Meter
 from inorder._sandbox.scratch import Session
+from inorder._sandbox.timing import SECOND, Lineage, Times
 from inorder._sandbox.trace import Trace
 
-_PROTOCOL = "3"
+_PROTOCOL = "4"
 _BACKGROUND_NICENESS = 5
+_MOST_SECONDS_WAITED = 4
+_TICK = 10_000_000
+"""By which the file system's clock can lag, in nanoseconds."""
+_REPORT_LAG = 40_000_000
+_OUT_OF_ROOM = re.compile(rb"No space left on device|quota exceeded|File too large")
 _STOP, _HURRY = 1, 1 << 32
 
 
@@ -59,12 +66,15 @@ class Run:
         self.layer = Layer(folder)
         self.meter = Meter()
         self.writes: list[Write] = []
+        self.times = Times()
+        self.viewers: list[Run] = []
+        """The descendants that were given its writes."""
         self.installed: Mapping[str, str] | None = None
         """What promotion installed, once it has been promoted."""
         lineage = [*parent.ancestors, parent] if parent else []
         self.ancestors: list[Run] = [run for run in lineage if run.installed is None]
         self._setting, self._request = setting, request
-        self._started = time.monotonic()
+        self._started = self._restarted = time.monotonic()
         self._sources: dict[str, Hashable] = {}
         self._lock = threading.Lock()
         self._report: int | None = None
@@ -72,6 +82,11 @@ class Run:
         self._orders = 0
         self._helper: subprocess.Popen[bytes] | None = None
         self._discarded = threading.Event()
+        self._ordered = threading.Event()
+        self._began = 0
+        self._lineage = Lineage()
+        self._may_start_again = request.background
+        self._starts_again = self._looked = False
         self.layer_lock = threading.Lock()
         """Held while its writes are copied, promoted or removed."""
         self.thread = threading.Thread(target=self._live, name="inorder-run", daemon=True)
@@ -112,6 +127,30 @@ class Run:
         times, _ = times_reads(trace, self.layer, workspace, self._sources, verdict)
         return (*file_reads(trace, self._sources), *listing_reads(trace, self.layer), *times)
 
+    def doom(self) -> Record | None:
+        """If it is still going, a record of the flaws that it has already."""
+        trace, request = self._trace_so_far(), self._request
+        if not trace.paths:
+            return None
+        changes = Changes(self.layer, trace, self._setting.workspace, self._fresh())
+        try:
+            found = Assessment(request.command, request.env, changes, self._sources).doom()
+            if not found.reasons and self._is_overtaken(changes):
+                return evolve(found, incomplete=f"it knows times {timing.OVERTAKEN}")
+        except (OSError, LayerError):  # its files are changing under us
+            return None
+        return found
+
+    def _is_overtaken(self, changes: Changes) -> bool:
+        """Whether it knows a time of its own, and wrote before an earlier call did."""
+        if (latest := self._setting.session.latest_write) < self._began:
+            return False
+        times = timing.Unfinished.of(changes)
+        return times.knows_own and any(mtime <= latest for mtime in times.files.values())
+
+    def _fresh(self) -> range:
+        return range(self._began, time.time_ns() + 1)
+
     def kill(self) -> None:
         self._order(_STOP)
 
@@ -124,6 +163,7 @@ class Run:
     def _order(self, order: int) -> None:
         with self._lock:
             self._orders |= order
+            self._ordered.set()
             if self._control is not None:
                 os.eventfd_write(self._control, order)
 
@@ -134,7 +174,20 @@ class Run:
     @property
     def searches(self) -> bool:
         """Whether validating it takes more than a look at each of its reads."""
-        return any(read.resource.startswith("holders:") for read in self.record.reads)
+        reads = self.record.reads
+        return self.times.pinned is not None or any(
+            r.resource.startswith("holders:") for r in reads
+        )
+
+    @property
+    def dependants(self) -> list["Run"]:
+        """The descendants that need its times to stay as they are, or may come to."""
+        live = (run for run in self.viewers if not run.discarded)
+        return [run for run in live if not run.future.done() or run.times.needs_keeping]
+
+    @property
+    def seconds(self) -> float:
+        return self.record.duration if self.future.done() else time.monotonic() - self._restarted
 
     @property
     def report_size(self) -> int:
@@ -156,7 +209,7 @@ class Run:
                 record, cut_short=f"the sandbox failed: {type(error).__name__}: {error}"
             )
         finally:
-            self.future.set_result(evolve(record, duration=time.monotonic() - self._started))
+            self.future.set_result(evolve(record, duration=time.monotonic() - self._restarted))
         if self._helper:
             self._helper.wait()
         if not record.reasons:
@@ -165,13 +218,37 @@ class Run:
             remove_tree(self.layer.folder)
 
     def _execute(self, record: Record) -> Record:
-        setting, request = self._setting, self._request
+        request = self._request
         if (never := policy.never_reusable(request.command)) and not request.survey:
             return evolve(record, barriers=(never,), clock="never")
         if any(run.record.reasons for run in self.ancestors):
             return evolve(record, barriers=("the candidate before it cannot be reused",))
-        began = setting.session.stamps(1).start
-        self._prepare_layer()
+        first = self._attempt(record, mend=False)
+        if not self._starts_again:
+            return first
+        # Its times cannot land as they are. In the next second they could.
+        self._may_start_again = False
+        if not self._sleep_past(self._began // SECOND) and not first.reasons:
+            return first  # its call has come in the same second, as a real run would have
+        if self._orders & _STOP:
+            return evolve(record, cut_short="the run was stopped")
+        if self._helper:
+            self._helper.wait()
+        remove_tree(self.layer.folder)
+        self.layer, self.writes, self.times = Layer(self.layer.folder), [], Times()
+        self._restarted = time.monotonic()
+        return self._attempt(record, mend=True)
+
+    def _sleep_past(self, second: int) -> bool:
+        """Whether it was left to, and neither stopped nor hurried."""
+        return not self._ordered.wait(
+            min(1, ((second + 1) * SECOND + _TICK - time.time_ns()) / 1e9)
+        )
+
+    def _attempt(self, record: Record, mend: bool) -> Record:
+        setting, request = self._setting, self._request
+        self._prepare_layer(mend)
+        self._began = setting.session.stamps(1).stop
         with descriptors.memory_file("stdout") as out, descriptors.memory_file("stderr") as err:
             trace = self._trace(out, err)
             if not trace.tagged("exit"):
@@ -185,28 +262,68 @@ class Run:
                 exit_code=int(code),
                 cpu=own + tracing,
                 tracing=tracing,
+                idle=int(trace.subjects("idle")[0]) / 1000,
             )
-        changes = Changes(self.layer, trace, setting.workspace, range(began, time.time_ns() + 1))
+        changes = Changes(self.layer, trace, setting.workspace, self._fresh())
         changes.collect()
         if changes.size > setting.limits.disk:
             reason = f"the files written passed their limit of {setting.limits.disk} bytes"
             return evolve(record, cut_short=reason)
-        self.writes = changes.writes
-        return Assessment(request.command, request.env, changes, self._sources).complete(record)
+        if trace.touched and any(map(_OUT_OF_ROOM.search, (record.stderr, record.stdout))):
+            return evolve(record, cut_short="it met a limit that may be the scratch folder's")
+        record = Assessment(request.command, request.env, changes, self._sources).complete(record)
+        self.writes, self.times = changes.writes, Times.of(changes, record.clock != "exact")
+        if record.reasons:
+            return record
+        if written := self._being_written(record, trace):
+            return evolve(record, barriers=(f"it slept while another process had {written} open",))
+        if not self.times.needs_keeping:
+            return record
+        too_soon = self._lineage.too_soon or (self.times.pinned and self.times.too_soon({}))
+        self._starts_again |= self._may_start_again and bool(too_soon)
+        return evolve(record, reads=(*record.reads, Read(timing.ORDER, timing.KEPT)))
 
-    def _prepare_layer(self) -> None:
+    def _being_written(self, record: Record, trace: Trace) -> str | None:
+        """A file that it may have been giving a writer time to fill."""
+        if not evolve(record, duration=time.monotonic() - self._restarted).mostly_slept:
+            return None
+        files = [
+            path
+            for path, version in trace.paths.items()
+            if versions.identity_of(version) and self.layer.root_index(path) is not None
+        ]
+        return min(holders.held(files, writing=True), default=None)
+
+    def _prepare_layer(self, mend: bool) -> None:
         self.layer.mounts = mounts = Mounts.read()
         self.layer.roots = overlay_roots(self._setting.workspace, self._request.env, mounts)
+        self.layer.created = self._setting.session.stamps(1).start
         self.layer.create()
+        for waits_left in reversed(range(_MOST_SECONDS_WAITED if mend else 1)):
+            with self._ancestors_held():
+                times = [run.times for run in self.ancestors]
+                self._lineage = lineage = Lineage.arrange(times, self._setting.session, mend)
+                if lineage.too_soon is None or not waits_left or self._ordered.is_set():
+                    self._seed()
+                    return
+            self._sleep_past(lineage.too_soon)
+
+    @contextlib.contextmanager
+    def _ancestors_held(self) -> Iterator[None]:
         with contextlib.ExitStack() as locks:
             for run in self.ancestors:
                 locks.enter_context(run.layer_lock)
             self.ancestors = [run for run in self.ancestors if run.installed is None]
             if any(run.discarded for run in self.ancestors):
                 raise LayerError("the candidate before it cannot be reused")
-            self._sources = {w.resource: run.name for run in self.ancestors for w in run.writes}
-            stamps = self._setting.session.stamps
-            self.layer.seed(restamp([run.writes for run in self.ancestors], stamps))
+            yield
+
+    def _seed(self) -> None:
+        self._sources = {w.resource: run.name for run in self.ancestors for w in run.writes}
+        self.layer.removed = self._lineage.seconds
+        self.layer.seed([write for run in self.ancestors for write in run.writes])
+        for run in self.ancestors:
+            run.viewers = [*(each for each in run.viewers if not each.discarded), self]
 
     def _trace(self, out: int, err: int) -> Trace:
         with descriptors.memory_file("config") as config, self._channels() as (report, control):
@@ -239,8 +356,33 @@ class Run:
         poll.register(complaints, select.POLLIN)
         while not poll.poll(1000 * self.meter.pause):
             self.meter.sample(helper)
+            self._stop_if_too_soon()
             if self._request.background and self._orders & _HURRY:
                 self.meter.restore_priority(helper)
+
+    def _stop_if_too_soon(self) -> None:
+        """Only its first second can be too soon, so one look after that saves the rest of it."""
+        second = self._began // SECOND
+        if not self._may_start_again or time.time_ns() < (second + 1) * SECOND + _REPORT_LAG:
+            return
+        if self._looked or self._ordered.is_set():
+            return
+        self._looked = True
+        trace, workspace = self._trace_so_far(), self._setting.workspace
+        with contextlib.suppress(OSError):
+            times = timing.Unfinished.of(Changes(self.layer, trace, workspace, self._fresh()))
+            inherited = self._lineage.too_soon is not None and times.knows_inherited
+            self._starts_again = inherited or (
+                times.knows_own
+                and any(
+                    mtime // SECOND
+                    == second
+                    == timing.second_before(path, trace, self.layer, workspace)
+                    for path, mtime in times.files.items()
+                )
+            )
+        if self._starts_again and self._control is not None:
+            os.eventfd_write(self._control, _STOP)
 
     @contextlib.contextmanager
     def _channels(self) -> Iterator[tuple[int, int]]:

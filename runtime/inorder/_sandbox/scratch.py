@@ -85,6 +85,8 @@ class Session:
 
     def __init__(self, workspace: str, places: list[str]) -> None:
         self._owner = os.getpid()
+        self.latest_write = 0
+        """No earlier call of this executor gave a file a later mtime."""
         problem = "none is writable and outside the workspace"
         for self.store in places:
             try:
@@ -120,6 +122,10 @@ class Session:
     def _now(self) -> int:
         os.utime(self._clock)
         return os.fstat(self._clock).st_mtime_ns
+
+    def note_write(self) -> None:
+        with self._clock_lock:
+            self.latest_write = self._now()
 
     def _is_fine(self) -> bool:
         return len({self._now() for _ in range(16)}) == 16

@@ -8,6 +8,7 @@
     mtime:PATH    its mtime alone, where an ancestor candidate changes only its ctime
     acl:PATH      a directory's default ACL, which decides the modes of new files
     holders:PATH  whether any process has the file open
+    order:        whether the times that the run knows can land as they are; see `timing`
     port:tcp/N    whether any process outside the sandbox has the port
     fact:PATH     a file of /proc or /sys that describes the machine; see `machine`
     interfaces:all  the network interfaces and their addresses
@@ -18,20 +19,15 @@ Only a file's signature and a directory's times never repeat. `validation` guard
 
 import contextlib
 import errno
-import fcntl
 import hashlib
 import os
-import re
-import signal
 import stat
 from collections.abc import Iterable
-
-from inorder._sandbox.layout import Mounts
 
 ABSENT = "absent"
 DENIED = "denied"
 FREE = "free"
-_HELD = "open in another process"
+HELD = "open in another process"
 _DIRECTORY_FIELDS = 5
 _TCP_LISTENING = "0A"
 
@@ -120,35 +116,6 @@ def of_default_acl(path: str) -> str:
         if error.errno not in (errno.ENODATA, errno.ENOTSUP):
             raise
         return "none"
-
-
-def of_holders(path: str, ours: int | None = None) -> str:
-    """The kernel grants a write lease only on a file that nobody else has open."""
-    fd = (
-        os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW) if ours is None else os.dup(ours)
-    )
-    try:
-        # Should someone open it in this instant, tell us with a signal that is ignored by default.
-        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        status = os.fstat(fd)
-    except BlockingIOError:
-        return _HELD
-    finally:
-        os.close(fd)
-    # On overlayfs a mapping holds the file beneath, of which the lease knows nothing.
-    layered = not os.major(status.st_dev) and Mounts.read().type_of(path) == "overlay"
-    return _HELD if layered and _is_mapped(path, status.st_ino) else FREE
-
-
-def _is_mapped(path: str, inode: int) -> bool:
-    sign = re.compile(rb":[0-9a-f]+ %d | %s\n" % (inode, re.escape(os.fsencode(path))))
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError), open(f"/proc/{process}/maps", "rb") as file:
-            if sign.search(file.read()):
-                return True
-    return False
 
 
 def of_port(name: str) -> str:

@@ -14,7 +14,9 @@
 #include "programs.h"
 #include "report.h"
 #include "signals.h"
+#include "space.h"
 #include "status.h"
+#include "times.h"
 #include "tracee.h"
 #include "util.h"
 #include "walk.h"
@@ -60,6 +62,28 @@ static void on_chown(struct call *call, struct place place, int owner)
     on_modify(place, ATTRIBUTES);
 }
 
+/* In a user namespace, a write by root takes these bits away. metadata.py looks if one did. */
+static void on_chmod(struct place place, uint64_t mode)
+{
+    if (!geteuid() && mode & (S_ISUID | S_ISGID) && IS(REG, place))
+        report("privileged", place.node->path, format("%u", (unsigned)mode & (S_ISUID | S_ISGID)));
+    on_modify(place, ATTRIBUTES);
+}
+
+static void on_open_with_mode(struct call *call, int directory, uint64_t path, int flags,
+                              uint64_t mode)
+{
+    if (!geteuid() && flags & O_CREAT && mode & (S_ISUID | S_ISGID))
+        soft_barrier("the command made a file that is setuid or setgid");
+    on_open(call, directory, path, flags);
+}
+
+static void on_set_times(struct call *call, struct place place)
+{
+    times_note_set(call);
+    on_modify(place, ATTRIBUTES | TIMES_SET);
+}
+
 static void on_xattr(struct call *call, struct place place, size_t size)
 {
     char name[256];
@@ -69,6 +93,7 @@ static void on_xattr(struct call *call, struct place place, size_t size)
     bool user = starts_with(name, "user.") && !starts_with(name, "user.overlay.");
     if ((!plain_acl && !user) || (IS(DIR, place) && !place.node->error))
         barrier("the command changed the extended attribute %s", name);
+    space_note_attribute(place, user ? size : 0);
     on_modify(place, ATTRIBUTES);
 }
 
@@ -84,8 +109,9 @@ static void on_read_xattr(struct call *call, struct place place)
         place.node->times_seen_by |= KIND(kind);
 }
 
-static void on_truncate(struct place place)
+static void on_truncate(struct place place, uint64_t size)
 {
+    space_note_size(place, size);
     prepare_write(place);
     on_modify(place, ATTRIBUTES);
 }
@@ -144,7 +170,7 @@ static void on_openat2(struct call *call)
         return;
     if (how[2] & 0x11) /* RESOLVE_NO_XDEV and RESOLVE_IN_ROOT change where a path leads */
         barrier("the command opened a file with special path resolution");
-    on_open(call, INT(0), ARG(1), (int)how[0]);
+    on_open_with_mode(call, INT(0), ARG(1), (int)how[0], how[1]);
 }
 
 /* A user namespace shows the supplementary groups as "nogroup". */
@@ -202,8 +228,8 @@ static void on_prctl(struct call *call)
 static bool handle_read(struct call *call)
 {
     switch (call->number) {
-    case SYS_open: on_open(call, AT_FDCWD, ARG(0), INT(1)); break;
-    case SYS_openat: on_open(call, INT(0), ARG(1), INT(2)); break;
+    case SYS_open: on_open_with_mode(call, AT_FDCWD, ARG(0), INT(1), ARG(2)); break;
+    case SYS_openat: on_open_with_mode(call, INT(0), ARG(1), INT(2), ARG(3)); break;
     case SYS_openat2: on_openat2(call); break;
     case SYS_stat: on_stat(call, AT_FDCWD, ARG(0), 0, ARG(1), NULL); break;
     case SYS_lstat: on_stat(call, AT_FDCWD, ARG(0), NOFOLLOW, ARG(1), NULL); break;
@@ -231,9 +257,10 @@ static bool handle_read(struct call *call)
 
 static bool handle_write(struct call *call)
 {
-    const unsigned times = ATTRIBUTES | TIMES_SET;
     switch (call->number) {
-    case SYS_creat: on_open(call, AT_FDCWD, ARG(0), O_CREAT | O_WRONLY | O_TRUNC); break;
+    case SYS_creat:
+        on_open_with_mode(call, AT_FDCWD, ARG(0), O_CREAT | O_WRONLY | O_TRUNC, ARG(1));
+        break;
     case SYS_mkdir: on_create(call, PATH(0, NOFOLLOW), false); break;
     case SYS_mkdirat: on_create(call, PATH_AT(0, NOFOLLOW), false); break;
     case SYS_mknod: on_mknod(call, PATH(0, NOFOLLOW), (mode_t)INT(1)); break;
@@ -252,17 +279,19 @@ static bool handle_write(struct call *call)
     case SYS_renameat2:
         on_rename(call, PATH_AT(0, NOFOLLOW), PATH_AT(2, NOFOLLOW), (unsigned)INT(4));
         break;
-    case SYS_truncate: on_truncate(PATH(0, 0)); break;
-    case SYS_chmod: on_modify(PATH(0, 0), ATTRIBUTES); break;
-    case SYS_fchmod: on_modify(FD(0), ATTRIBUTES); break;
-    case SYS_fchmodat: on_modify(PATH_AT(0, 0), ATTRIBUTES); break;
-    case SYS_fchmodat2: on_modify(PATH_AT(0, INT(3)), ATTRIBUTES); break;
+    case SYS_truncate: on_truncate(PATH(0, 0), ARG(1)); break;
+    case SYS_ftruncate: space_note_size(FD(0), ARG(1)); break;
+    case SYS_fallocate: on_fallocate(call, FD(0)); break;
+    case SYS_chmod: on_chmod(PATH(0, 0), ARG(1)); break;
+    case SYS_fchmod: on_chmod(FD(0), ARG(1)); break;
+    case SYS_fchmodat: on_chmod(PATH_AT(0, 0), ARG(2)); break;
+    case SYS_fchmodat2: on_chmod(PATH_AT(0, INT(3)), ARG(2)); break;
     case SYS_chown: on_chown(call, PATH(0, 0), 1); break;
     case SYS_lchown: on_chown(call, PATH(0, NOFOLLOW), 1); break;
     case SYS_fchown: on_chown(call, FD(0), 1); break;
     case SYS_fchownat: on_chown(call, PATH_AT(0, INT(4)), 2); break;
-    case SYS_utime: case SYS_utimes: on_modify(PATH(0, 0), times); break;
-    case SYS_utimensat: on_modify(ARG(1) ? PATH_AT(0, INT(3)) : FD(0), times); break;
+    case SYS_utime: case SYS_utimes: on_set_times(call, PATH(0, 0)); break;
+    case SYS_utimensat: on_set_times(call, ARG(1) ? PATH_AT(0, INT(3)) : FD(0)); break;
     case SYS_setxattr: on_xattr(call, PATH(0, 0), ARG(3)); break;
     case SYS_lsetxattr: on_xattr(call, PATH(0, NOFOLLOW), ARG(3)); break;
     case SYS_fsetxattr: on_xattr(call, FD(0), ARG(3)); break;
@@ -306,6 +335,7 @@ static bool handle_other(struct call *call)
     case SYS_timer_create: on_timer_create(call); break;
     case SYS_rt_sigaction: on_sigaction(call); break;
     case SYS_getpgid: case SYS_getsid: case SYS_pidfd_open: case SYS_sched_setaffinity:
+    case SYS_sched_getaffinity: case SYS_sched_getparam: case SYS_sched_getscheduler:
         require_own_process(INT(0));
         break;
     case SYS_prlimit64:

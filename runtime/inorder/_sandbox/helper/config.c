@@ -3,7 +3,7 @@
 #include "report.h"
 #include "util.h"
 
-#define PROTOCOL "3"
+#define PROTOCOL "4"
 
 struct config config;
 

@@ -5,6 +5,7 @@
 #include "links.h"
 #include "listing.h"
 #include "report.h"
+#include "space.h"
 #include "tracee.h"
 #include "tree.h"
 #include "usage.h"
@@ -97,6 +98,7 @@ static void change_inode(const struct place *place, unsigned flags)
     /* Promotion gives the name a new inode, at which no server or reader is waiting. */
     if (!node->error && !IS(REG, *place) && !IS(DIR, *place) && !IS(LNK, *place))
         barrier("the command changed %s, which is a device, socket or FIFO", node->path);
+    space_note_write(node);
     /* We see attempts and not their outcomes, so a removal may have failed. */
     if (node->flags & REPLACED && IS(REG, *place) && is_first_inode(place))
         node->flags |= IN_PLACE | KEPT;
@@ -112,6 +114,8 @@ static void change_name(const struct place *place)
     if (is_foreign(node->parent) && is_foreign(node)) /* the sticky bit depends on owners */
         barrier("the command replaced %s, which has another owner", node->path);
     links_unbind(place);
+    if (place->error)
+        space_note_write(node);
     if (IS(DIR, *place))
         list(node); /* only an empty directory can go */
     tree_mark_layered(node, DIRTY | REPLACED);
@@ -134,6 +138,8 @@ void prepare_write(struct place place)
         return;
     if ((place.node->flags & (OPENED | WRITTEN)) == OPENED && file_is_mapped(place.node))
         soft_barrier("the command wrote %s, which it had mapped into memory", place.node->path);
+    if (!geteuid() && place.status.stx_mode & (S_ISUID | S_ISGID)) /* only real root keeps them */
+        soft_barrier("the command wrote %s, which is setuid or setgid", place.node->path);
     place.node->flags |= WRITTEN;
 }
 
@@ -174,8 +180,10 @@ void on_open(struct call *call, int directory, uint64_t address, int flags)
     } else if (exclusive || IS(LNK, place)) {
         return;
     } else if (IS(DIR, place)) {
-        if ((flags & O_TMPFILE) == O_TMPFILE && !refused(call, place.node))
+        if ((flags & O_TMPFILE) == O_TMPFILE && !refused(call, place.node)) {
             require_copy_up(place.node, place.node);
+            space_note_write(place.node);
+        }
     } else if (flags & O_DIRECTORY) {
         return;
     } else if (!IS(REG, place)) {

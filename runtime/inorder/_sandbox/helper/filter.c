@@ -22,7 +22,7 @@
 static const short harmless[] = {
     SYS_read, SYS_write, SYS_close, SYS_close_range, SYS_lseek, SYS_pread64, SYS_pwrite64,
     SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev, SYS_preadv2, SYS_pwritev2, SYS_sendfile,
-    SYS_splice, SYS_tee, SYS_vmsplice, SYS_ftruncate, SYS_fallocate,
+    SYS_splice, SYS_tee, SYS_vmsplice,
     SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fadvise64, SYS_readahead,
     SYS_fgetxattr, SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_getcwd,
     SYS_fchdir, SYS_umask, SYS_memfd_create, SYS_inotify_init, SYS_inotify_init1,
@@ -43,8 +43,8 @@ static const short harmless[] = {
     SYS_arch_prctl, SYS_setsid,
     SYS_setpgid, SYS_getpgrp, SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid,
     SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_capget, SYS_getrlimit,
-    SYS_getrusage, SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_getparam,
-    SYS_sched_getscheduler, SYS_sched_get_priority_max, SYS_sched_get_priority_min, SYS_getcpu,
+    SYS_getrusage, SYS_sched_yield, SYS_sched_get_priority_max, SYS_sched_get_priority_min,
+    SYS_getcpu,
 
     SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigtimedwait,
     SYS_rt_sigsuspend, SYS_sigaltstack, SYS_pause, SYS_restart_syscall, SYS_getitimer,
@@ -83,6 +83,15 @@ static void by_argument(int number, size_t argument, bool allow, const unsigned 
         decide(allow);
     }
     decide(!allow);
+}
+
+static void allow_small_truncations(void)
+{
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 4, SYS_ftruncate);
+    load(offsetof(struct seccomp_data, args[1]) + 4); /* the upper half of the size */
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0);
+    decide(true);
+    decide(false);
 }
 
 static void allow_reading_own_limits(void)
@@ -152,6 +161,10 @@ int filter_install(void)
              FIOCLEX, FIONCLEX, FICLONE_REQUEST);
     ALLOW_IF(SYS_fcntl, 1, F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL,
              F_GETPIPE_SZ, F_SETPIPE_SZ, F_ADD_SEALS, F_GET_SEALS);
+    ALLOW_IF(SYS_sched_getaffinity, 0, 0); /* any other process may be outside */
+    ALLOW_IF(SYS_sched_getparam, 0, 0);
+    ALLOW_IF(SYS_sched_getscheduler, 0, 0);
+    allow_small_truncations();
     allow_reading_own_limits();
     allow_plain_sends();
     trace_new_handlers();

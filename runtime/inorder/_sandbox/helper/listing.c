@@ -7,6 +7,7 @@
 #include "tracee.h"
 #include "tree.h"
 #include "util.h"
+#include "waits.h"
 #include "walk.h"
 
 #include <dirent.h>
@@ -71,6 +72,7 @@ void list(struct node *directory)
 {
     if (directory->listing || directory->error || !S_ISDIR(directory->base.stx_mode))
         return;
+    tree_check_events();
     struct listing *listing = directory->listing = allocate(NULL, sizeof *listing);
     *listing = (struct listing){0};
     if (tree_is_real_directory(directory)) {
@@ -200,6 +202,7 @@ void on_getdents(struct call *call)
         return;
     struct node *directory = place.node;
     list(directory);
+    waits_note_look(directory);
     if (!directory->root)
         return;
     bool layered = directory->error || directory->flags & (CHANGED | LAYER_TIMES | OPAQUE);

@@ -8,7 +8,8 @@
  *
  *   the loop       main calls
  *   the handlers   network interfaces facilities signals locks programs move files status listing
- *   what is known  links usage writers walk kernel tree kinds tracee
+ *   the notes      times space
+ *   what is known  links usage writers walk waits kernel tree kinds tracee
  *   the sandbox    watch limits jail filter
  *   the ground     config util report base
  */
@@ -20,18 +21,34 @@
 #include "links.h"
 #include "report.h"
 #include "signals.h"
+#include "space.h"
 #include "tracee.h"
 #include "tree.h"
 #include "util.h"
+#include "waits.h"
 #include "watch.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+
+/* Held while a call is served. In between, the watching thread may use what is known. */
+static pthread_mutex_t serving = PTHREAD_MUTEX_INITIALIZER;
+
+/* A run that is spoilt ends now, so that no call waits for it. */
+static void between_calls(void)
+{
+    if (pthread_mutex_trylock(&serving))
+        return;
+    tree_check_events();
+    waits_tick();
+    pthread_mutex_unlock(&serving);
+}
 
 static _Noreturn void on_sentinel(const struct call *call)
 {
@@ -44,6 +61,8 @@ static _Noreturn void on_sentinel(const struct call *call)
     while (pump(jail.out, (int)config.out)) {}
     while (pump(jail.err, (int)config.err)) {}
     limits_check_space();
+    space_report();
+    waits_report();
     interfaces_report();
     links_report();
     tree_report();
@@ -89,6 +108,7 @@ static void serve_one_call(void)
         watch_resume();
         return;
     }
+    pthread_mutex_lock(&serving);
     check_for_gap(notice.id);
     if (notice.data.arch != AUDIT_ARCH_X86_64)
         barrier("a system call of another architecture");
@@ -118,6 +138,7 @@ static void serve_one_call(void)
         response.val = call.result;
     if (ioctl(jail.listener, SECCOMP_IOCTL_NOTIF_SEND, &response) && errno != ENOENT)
         incomplete("cannot answer a system call: %m");
+    pthread_mutex_unlock(&serving);
 }
 
 int main(void)
@@ -140,8 +161,7 @@ int main(void)
     limits_start();
     tree_start();
     jail_start();
-    signal(SIGIO, SIG_IGN); /* sent if someone opens a file in the instant that we lease it */
-    watch_start();
+    watch_start(between_calls);
     for (;;)
         serve_one_call();
 }

@@ -7,6 +7,7 @@
 #include "report.h"
 #include "tracee.h"
 #include "util.h"
+#include "waits.h"
 #include "walk.h"
 
 #include <linux/rtnetlink.h>
@@ -64,7 +65,11 @@ static void use_port(struct call *call, unsigned port, bool binding)
     getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
     close(fd);
     bool tcp = type == SOCK_STREAM;
-    if (!port || (!binding && port_is_bound(jail.init, tcp, port)))
+    if (!port)
+        return;
+    bool reached = !binding && port_is_bound(jail.init, tcp, port);
+    waits_note_port(port, reached ? PORT_REACHED : binding ? PORT_BOUND : PORT_REFUSED);
+    if (reached)
         return;
     if (port == DNS_PORT) /* Docker redirects it to a resolver that listens elsewhere */
         barrier("the command asked a name server");

@@ -6,6 +6,7 @@
 #include "kinds.h"
 #include "links.h"
 #include "report.h"
+#include "times.h"
 #include "tracee.h"
 #include "tree.h"
 #include "walk.h"
@@ -85,7 +86,8 @@ static void correct(struct node *node, struct statx *status)
 }
 
 /* Notes which kind of program saw what a promotion will not keep, or a directory's times. */
-static void note_observer(struct call *call, struct node *node, bool layered, const unsigned *mask)
+static void note_observer(struct call *call, struct node *node, const struct statx *layered,
+                          const unsigned *mask)
 {
     bool directory = !node->error && S_ISDIR(node->base.stx_mode);
     if (!layered && !directory && !(mask && *mask & STATX_ATIME))
@@ -109,6 +111,8 @@ static void note_observer(struct call *call, struct node *node, bool layered, co
         if (!(reported & KIND(kind)))
             report("unstable", node->path, (char[]){kind, '\0'});
         reported |= KIND(kind);
+        if (kind != 'b' && kind != 'r')
+            times_note_seen(call, node, layered);
     }
     if (directory)
         starting_links(node);
@@ -176,6 +180,6 @@ void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_
     } else if (layered) {
         correct(node, &status);
     }
-    note_observer(call, node, layered, statx_mask);
+    note_observer(call, node, layered ? &status : NULL, statx_mask);
     answer_status(call, &status, buffer, !statx_mask);
 }

@@ -162,6 +162,8 @@ struct node *tree_child(struct node *parent, const char *name)
 {
     struct node *node = find_or_add(parent, name);
     if (!(node->flags & LOOKED)) {
+        if (node->root)
+            tree_check_events(); /* what came before the first look does not spoil it */
         look(node);
         if (node->twins)
             join_twins(node);
@@ -218,7 +220,7 @@ static void check_event(const struct inotify_event *event)
         incomplete("the listing of %s changed during the run", directory->path);
 }
 
-static void check_guards(void)
+void tree_check_events(void)
 {
     _Alignas(struct inotify_event) static char events[1 << 16];
     for (ssize_t size; (size = read(inotify, events, sizeof events)) > 0;) {
@@ -228,6 +230,11 @@ static void check_guards(void)
             at += sizeof *event + event->len;
         }
     }
+}
+
+static void check_guards(void)
+{
+    tree_check_events();
     for (const struct node *node = tree; node; node = node->next) {
         struct statx now;
         if (node->flags & GUARDED && !node->watch &&

@@ -20,8 +20,14 @@ enum {
     WRITTEN = 1 << 14,
     ACL_IS_PLAIN = 1 << 15,
     KEPT = 1 << 16, /* REPLACED, but the attempts failed */
+    POLLED = 1 << 17, /* the run kept coming back to it */
     SHARED = 1 << 24,  /* it has been a name of an inode with other names */
     UNBOUND = 1 << 25, /* ...the one that it had at the start, and the run tried to change that */
+};
+
+struct looks { /* at one path, since the run last came upon a new file; see waits.c */
+    unsigned stretch, count, returns, first_idle, last_idle;
+    long long since;
 };
 
 struct node {
@@ -40,6 +46,9 @@ struct node {
     unsigned links;
     struct walker *walkers;
     struct call *relinker;
+    char *seen; /* the last report of its mtime */
+    struct looks looks;
+    size_t attribute_bytes;
 };
 
 extern struct node *tree;
@@ -48,6 +57,7 @@ struct node *tree_find(const struct node *parent, const char *name);
 struct node *tree_child(struct node *parent, const char *name);
 void tree_mark_layered(struct node *node, unsigned flags);
 void tree_guard(struct node *directory);
+void tree_check_events(void);
 bool tree_is_clean(const struct node *node);
 bool tree_is_real_directory(const struct node *node);
 bool tree_was_replaced(const struct node *node, const struct statx *in_view);

@@ -6,6 +6,7 @@
 #include "tracee.h"
 #include "tree.h"
 #include "util.h"
+#include "waits.h"
 
 #include <ctype.h>
 
@@ -207,7 +208,14 @@ static struct place resolve(struct call *call, struct node *directory, const cha
             if (!through_proc(call, &rest, follow, target, &place))
                 return place;
         } else {
-            struct node *node = tree_child(directory, name);
+            struct node *node = tree_find(directory, name);
+            bool is_new = !node || !(node->flags & LOOKED);
+            if (is_new)
+                node = tree_child(directory, name);
+            if (is_new && !node->error)
+                waits_note_progress();
+            if (node->error || S_ISREG(node->base.stx_mode))
+                waits_note_look(node);
             place = look_at(call, node);
             if (node->root)
                 note_walker(call, node);

@@ -10,9 +10,8 @@
 #include <poll.h>
 #include <pthread.h>
 
-#define TICK_MS 25
-
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static void (*on_tick)(void);
 
 void watch_pause(void)
 {
@@ -57,6 +56,7 @@ static void *watch(void *unused)
             ready[ERR].fd = -1;
         if (now_ns(CLOCK_MONOTONIC) >= next_tick) {
             limits_check();
+            on_tick();
             fflush(stdout); /* for whoever asks if a run in progress is still current */
             next_tick = now_ns(CLOCK_MONOTONIC) + TICK_MS * 1000000LL;
         }
@@ -65,8 +65,9 @@ static void *watch(void *unused)
     return unused;
 }
 
-void watch_start(void)
+void watch_start(void (*tick)(void))
 {
+    on_tick = tick;
     pthread_t thread;
     if ((errno = pthread_create(&thread, NULL, watch, NULL)))
         stop("failed", "cannot start a thread: %m");

@@ -1,6 +1,8 @@
 #pragma once
 #include "base.h"
 
-void watch_start(void);
+#define TICK_MS 25
+
+void watch_start(void (*tick)(void));
 void watch_pause(void);
 void watch_resume(void);

@@ -1,5 +1,6 @@
-/* A write through a shared mapping that is dirty already changes no timestamp, so a file that an
- * outside process can write in that way has no version. */
+/* A write through a shared mapping changes no timestamp if its page is dirty already. Such a file
+ * has no version, until the page is cleaned. A file lease would tell if there is a writer, but
+ * another program's non-blocking `open` fails for as long as we hold one. */
 #include "writers.h"
 #include "report.h"
 #include "util.h"
@@ -59,17 +60,17 @@ static bool is_mapped_for_writing(const struct node *node)
     return false;
 }
 
-/* The kernel refuses a read lease while anyone has the file open for writing. */
-static void require_lease(const struct node *node)
+/* Starting to write pages back protects them, so the next write to one changes the timestamps.
+ * SEEK_DATA takes the inode's lock, and so outlasts a `write` that changed them before we looked. */
+static void make_writes_show(const struct node *node, bool has_disk)
 {
     int fd = open(node->path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
     if (fd < 0)
         return;
-    int denial = fcntl(fd, F_SETLEASE, F_RDLCK) ? errno : 0;
-    if (denial == EAGAIN)
-        soft_barrier("another process has %s open for writing", node->path);
-    else if (denial && (denial != EACCES || node->base.stx_uid == geteuid())) /* owners may ask */
-        barrier("no file lease can be had on %s, to tell if it is open for writing", node->path);
+    lseek(fd, 0, SEEK_DATA);
+    unsigned start = SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE;
+    if (has_disk && sync_file_range(fd, 0, 0, start))
+        incomplete("cannot tell if %s is being written: %m", node->path);
     close(fd);
 }
 
@@ -77,10 +78,9 @@ void require_no_writer(const struct node *node)
 {
     struct statfs filesystem;
     long type = node->base.stx_dev_major || statfs(node->path, &filesystem) ? 0 : filesystem.f_type;
-    if (time(NULL) - node->base.stx_ctime.tv_sec <= DIRTY_PAGE_SECONDS || type == TMPFS_MAGIC ||
-        type == RAMFS_MAGIC)
-        require_lease(node);
-    /* On overlayfs a mapping holds the file beneath, of which the lease knows nothing. */
-    if (type == OVERLAYFS_SUPER_MAGIC && is_mapped_for_writing(node))
-        barrier("another process has %s open for writing, as a mapping", node->path);
+    bool has_disk = !type || type == BTRFS_SUPER_MAGIC;
+    if (time(NULL) - node->base.stx_ctime.tv_sec <= DIRTY_PAGE_SECONDS)
+        make_writes_show(node, has_disk);
+    if (!has_disk && is_mapped_for_writing(node))
+        soft_barrier("another process has %s open for writing, as a mapping", node->path);
 }
