@@ -78,6 +78,32 @@ PROGRAMS = [
     f'{PYTHON} -c \'import module; module.move("{{p}}", "{{q}}")\'',
     "echo 'print({v})' >> module.py",
 ]
+# Like ninja, it stores the times of its input and output, and builds again if either differs.
+BUILDER = """import os, sys
+def state():
+    return repr([os.stat(name).st_mtime_ns for name in (sys.argv[1], "built")])
+if os.path.exists("times.log") and open("times.log").read() == state():
+    sys.exit("nothing to do")
+open("built", "w").write(sys.argv[1])
+open("times.log", "w").write(state())
+"""
+BUILD = f"{PYTHON} build.py a"
+MAKE = f"make -r; {NEXT_TICK}; cat out"
+BUILDS = [
+    *(BUILD, BUILD, BUILD, MAKE, MAKE),
+    f"{PYTHON} build.py {{p}}",
+    f"echo {{v}} > a; {BUILD}",
+    "echo {v} > a",
+    "echo {v} > {p}",
+    "sed -i s/1/{v}/ a",
+    "rm a; echo {v} > a",
+    "cp -p a kept; mv kept a",
+    "chmod 7{v}0 a built",
+    f"{PYTHON} -c \"import os; open('a', 'w').write('{{v}}'); os.stat('a')\"",
+    f"{PYTHON} -c \"import os, time; os.utime('a', (0, time.time()))\"; until [ tick -nt a ]; "
+    "do : > tick; done",
+    "cat built out",
+]
 PROBE = f"{PYTHON} -I {probe.__file__}"
 KERNEL = [
     "flock -n {p} echo {v}",
@@ -114,10 +140,11 @@ FILES = {
     "../outside/a": "1\n",
     "../outside/far": "1\n",  # and its hard link `twin`
     "script": '#!/bin/sh\nwc -c "$1"\n',
+    "build.py": BUILDER,
     "Makefile": "out: a\n\tcp a out\n",
     "module.py": "import os\ndef move(p, q):\n    print(open(p).read())\n    os.replace(p, q)\n",
     # Git trusts timestamps, so it must not track the file whose timestamps are forged.
-    ".gitignore": "/c\n",
+    ".gitignore": "/c\n/times.log\n",
 }
 ENV = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -158,6 +185,10 @@ def hide_and_restore(path):
 
 def restrict(path):
     path.chmod(0o700)
+
+
+def build(path):
+    bash(MAKE, next(p for p in path.parents if p.name == "work"))
 
 
 def link_outside(path):
@@ -201,13 +232,11 @@ class Turn:
 
 
 @st.composite
-def turns(draw, focus):
+def turns(draw, focus, texts, outsiders):
     paths = st.sampled_from(focus)
     commands = st.builds(
         lambda text, p, q, v: text.format(p=p, q=q, v=v),
-        st.sampled_from(
-            WRITES + READS + READS + PROGRAMS + KERNEL + PIPELINES[::5] + PIPELINES[1::7]
-        ),
+        st.sampled_from(texts),
         paths,
         paths,
         st.integers(0, 5),
@@ -217,15 +246,22 @@ def turns(draw, focus):
         draw(st.sampled_from(["chain", "chain", "apart", "wrong", "reversed", "early", "none"])),
         draw(commands),
         draw(st.integers(0, 3)) < 3,
-        draw(st.none() | st.tuples(st.sampled_from(OUTSIDERS), paths)),
+        draw(st.none() | st.tuples(st.sampled_from(outsiders), paths)),
         draw(st.booleans()),
     )
 
 
-# A few paths to a sequence, so that its commands and outsiders meet.
-SEQUENCES = st.lists(st.sampled_from(PATHS), min_size=2, max_size=3, unique=True).flatmap(
-    lambda focus: st.lists(turns(focus), min_size=1, max_size=3)
-)
+def sequences(paths, texts, outsiders, least):
+    """A few paths to a sequence, so that its commands and outsiders meet."""
+    return st.lists(st.sampled_from(paths), min_size=2, max_size=3, unique=True).flatmap(
+        lambda focus: st.lists(turns(focus, texts, outsiders), min_size=least, max_size=least + 2)
+    )
+
+
+ANYTHING = WRITES + READS + READS + PROGRAMS + KERNEL + PIPELINES[::5] + PIPELINES[1::7]
+GENERAL = sequences(PATHS, ANYTHING, OUTSIDERS, 1)
+INCREMENTAL = sequences(["a", "b", "d", "d/a"], BUILDS, [edit, build], 2)
+SEQUENCES = st.integers(0, 7).flatmap(lambda n: INCREMENTAL if n == 7 else GENERAL)
 
 
 def snapshot(folder, prefix=""):
@@ -237,7 +273,7 @@ def snapshot(folder, prefix=""):
             found |= snapshot(entry.path, name + "/")
         elif entry.is_symlink():
             found[name] = os.readlink(entry.path)
-        elif not name.endswith(".git/index"):  # It holds inode numbers and times.
+        elif not name.endswith((".git/index", "times.log")):  # These hold inode numbers and times.
             content = Path(entry.path).read_bytes()
             found[name] = oct(status.st_mode), status.st_nlink, status.st_mtime == FORGED, content
     return found
@@ -335,6 +371,7 @@ class Twins:
             expected = bash(command, self._twin / "work")
             assert (stdout, stderr, r.exit_code) == expected, (command, r, expected)
             self.counts["calls"] += 1
+            self.counts["builds reused"] += r.reused and "build.py" in command
             self.counts["reused with another filter"] += r.reused and " |  " in command
             self.counts["reused" if r.reused else r.reason.partition(":")[0]] += 1
 

@@ -1,11 +1,16 @@
 import pytest
 
-from inorder._sandbox import Promotion, Sandbox, Validation
+from inorder._sandbox import Promotion, Sandbox, Validation, timing
 from inorder._sandbox.locks import Locks
+from inorder._sandbox.timing import Landing
 from tests.executor.differential import (
+    BUILD,
+    BUILDS,
     KERNEL,
+    MAKE,
     Turn,
     Twins,
+    build,
     campaign,
     edit,
     hold_lock,
@@ -62,3 +67,22 @@ def test_the_comparison_catches_an_executor_that_ignores_locks(tmp_path, monkeyp
     monkeypatch.setattr(Locks, "take", lambda _, reads: {r.resource: r.version for r in reads})
     with twins.shell, pytest.raises(AssertionError, match="flock"):
         twins.check([Turn(["flock -n a true"], "chain", "", True, (hold_lock, "a"), False)])
+
+
+@pytest.mark.parametrize("fault", ["moves every time", "keeps every time"])
+def test_the_comparison_catches_wrong_times(tmp_path, monkeypatch, fault):
+    looks = next(text for text in BUILDS if "os.stat" in text).format(v=2)
+    first, then, outsider = (
+        (BUILD, BUILD, None) if "moves" in fault else (looks, MAKE, (build, "a"))
+    )
+    sequence = [Turn([first], "chain", "", True, outsider, False)]
+    sequence.append(Turn([then], "none", "", False, None, False))
+    twins = Twins(tmp_path)
+    with twins.shell:
+        twins.check(sequence)
+        if "moves" in fault:
+            monkeypatch.setattr(timing, "sightings", lambda trace: [])
+        else:
+            monkeypatch.setattr(Landing, "obstacle", lambda *_: None)
+        with pytest.raises(AssertionError, match=r"make|build\.py"):
+            twins.check(sequence)

@@ -147,13 +147,13 @@ def test_an_absence_in_a_directory_that_keeps_changing_is_flagged(tmp_path, monk
     reads = [Read(f"file:{path}", validation.versions.of_path(path)) for path in folders]
     reads.append(Read(f"file:{tmp_path}/x", "absent"))
     device = os.stat(tmp_path).st_dev
-    assert reads[-1].resource not in validation.validate(reads, -1, Locks()).by_value
+    assert reads[-1].resource not in validation.validate(reads, -1, Locks(), {}).by_value
 
     def shaken(path):
         return 0 if path == str(tmp_path) else os.lstat(path).st_ctime_ns
 
     monkeypatch.setattr(validation, "_ctime", shaken)
-    assert reads[-1].resource in validation.validate(reads, device, Locks()).by_value
+    assert reads[-1].resource in validation.validate(reads, device, Locks(), {}).by_value
 
 
 @pytest.mark.parametrize(

@@ -278,10 +278,12 @@ def test_a_full_scratch_disk_costs_only_that_candidate(lab):
 
 def test_a_full_workspace_refuses_the_whole_promotion(lab):
     enter_user_namespace()
-    mount("tmpfs", lab.ws, "size=1m")
-    result = lab.promote(lab.early("echo 1 > a; head -c 2000000 /dev/zero > big"))
+    mount("tmpfs", lab.ws, "size=8m")
+    run = lab.early("echo 1 > a; head -c 2000000 /dev/zero > big")
+    lab.given("head -c 7M /dev/zero > filler")
+    result = lab.promote(run)
     assert "No space" in result.refused
-    assert os.listdir(lab.ws) == []
+    assert os.listdir(lab.ws) == ["filler"]
 
 
 def test_a_killed_helper_costs_only_that_candidate(lab):

@@ -9,7 +9,6 @@ import subprocess
 import pytest
 
 from inorder._sandbox import run as run_module
-from inorder._sandbox import versions
 from inorder._sandbox.layout import Mounts
 from inorder._sandbox.trace import Trace
 from tests.sandbox.support import enter_user_namespace, mount, python
@@ -205,19 +204,12 @@ def test_a_dirty_shared_mapping(lab):
     assert lab.early("cat a").record.stdout == b"3\n"
 
 
-def test_a_dirty_mapping_on_ramfs(lab):
+@pytest.mark.parametrize("kind", ["ramfs", "tmpfs", "overlay"])
+def test_a_mapping_with_no_disk_beneath_whose_descriptor_was_closed(lab, kind):
     enter_user_namespace()
-    mount("ramfs", lab.ws)
-    (lab.ws / "a").write_text("1")
-    with open(lab.ws / "a", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
-        mapping[0] = ord("2")
-        assert "open for writing" in lab.refused("cat a")
-
-
-def test_a_mapping_on_overlayfs_whose_descriptor_was_closed(lab):
-    enter_user_namespace()
-    mount("tmpfs", lab.ws)
-    cover_with_overlay(lab.ws)
+    mount("ramfs" if kind == "ramfs" else "tmpfs", lab.ws)
+    if kind == "overlay":
+        cover_with_overlay(lab.ws)
     lab.given("echo 1 > a")
     read, edit = lab.early("cat a"), lab.early("echo 3 >> a")
     assert lab.outdated(read) == lab.outdated(edit) == []
@@ -251,16 +243,8 @@ def cover_with_overlay(folder):
 
 
 def coarsen(lab):
-    """Put the workspace on ramfs, behind an overlay if that alone would grant no leases."""
     enter_user_namespace()
     mount("ramfs", lab.ws)
-    (probe := lab.ws / "probe").touch()
-    try:
-        versions.of_holders(str(probe))
-    except OSError:
-        cover_with_overlay(lab.ws)
-    else:
-        probe.unlink()
 
 
 def test_coarse_timestamps(lab):

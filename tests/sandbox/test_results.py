@@ -142,9 +142,13 @@ def test_an_edit_then_pytest_survives_unrelated_changes(lab, place):
     lab.given("rm $(mktemp); : > ../during")
     gate.open()
     assert test.record.reasons == ()
-    lab.given("rm $(mktemp); : > ../after; echo more >> .docs/notes")
+    lab.given("rm $(mktemp); : > ../after")
     lab.commit(edit)
     assert lab.commit(test)[2] == 0
+    lab.given("sed -i s/22/333/ m.py")
+    test = lab.early("pytest -q")  # it knows no time that has yet to land
+    lab.given("echo more >> .docs/notes")
+    assert lab.commit(test)[2] == 1
 
 
 def test_a_test_may_talk_to_its_own_server(lab):

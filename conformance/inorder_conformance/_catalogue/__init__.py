@@ -4,6 +4,7 @@ from inorder_conformance._catalogue import (
     approvals,
     cancels,
     choosers,
+    circumstances,
     dependencies,
     effects,
     files,
@@ -28,6 +29,7 @@ _MODULES = (
     choosers,
     files,
     kernel,
+    circumstances,
 )
 FAMILIES: dict[str, list[Anomaly]] = {
     (module.__doc__ or "").rstrip("."): [

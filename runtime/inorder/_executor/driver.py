@@ -385,6 +385,8 @@ class Driver:
     def _await(self, early: Early) -> None:
         if self.is_at_head(early, Phase.AWAITING):
             head = self.head()
+            if early.call != NONE:  # A draft was told when its call was issued.
+                early.hurry()
             self._patience.await_run(early, head._work, head._began or 0)
 
     def _probe(self, early: Early) -> None:

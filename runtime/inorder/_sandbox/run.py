@@ -85,7 +85,7 @@ class Run:
         self._ordered = threading.Event()
         self._began = 0
         self._lineage = Lineage()
-        self._may_start_again = request.background
+        self._may_start_again = not request.survey
         self._starts_again = self._looked = False
         self.layer_lock = threading.Lock()
         """Held while its writes are copied, promoted or removed."""

@@ -33,6 +33,8 @@ _FORGETFUL = re.compile(
     r"|(?:[\w-]+-linux-gnu-)?(?:cc|c\+\+|gcc|g\+\+|as|ld|ld\.bfd|ld\.gold|strip)(?:-\d+)?)"
 )
 """These compare times or copy them from file to file, and store none."""
+_NEVER_STORED = re.compile(r"/__pycache__$|/\.pytest_cache(?:/|$)|/pytest-of-[^/]+(?:/|$)")
+"""Python and pytest look at these only to see that they are there, or use them for one run."""
 
 
 @frozen
@@ -47,7 +49,8 @@ class Sighting:
 def sightings(trace: Trace) -> Iterator[Sighting]:
     for path, detail in trace.tagged("seen"):
         kind, mtime, program = detail.split(" ", 2)
-        yield Sighting(path, kind == "d", int(mtime), not _FORGETFUL.fullmatch(program))
+        forgotten = _FORGETFUL.fullmatch(program) or _NEVER_STORED.search(path)
+        yield Sighting(path, kind == "d", int(mtime), not forgotten)
 
 
 def crossing(trace: Trace, layer: Layer, fresh: range, folders: Mapping[str, int]) -> str | None:
@@ -80,7 +83,7 @@ def second_before(path: str, trace: Trace, layer: Layer, workspace: str) -> int 
 
 @frozen
 class Unfinished:
-    """The times of a run that is still going. This is advice, and raises OSError if files vanish."""
+    """The times of a run that is still going. It is advice. `of` raises OSError if a file goes."""
 
     knows_own: bool
     knows_inherited: bool

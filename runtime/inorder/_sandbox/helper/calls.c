@@ -19,6 +19,7 @@
 #include "times.h"
 #include "tracee.h"
 #include "util.h"
+#include "waits.h"
 #include "walk.h"
 
 #include <signal.h>
@@ -376,6 +377,9 @@ static bool handle_other(struct call *call)
 
 void handle(struct call *call)
 {
+    int number = call->number;
+    if (number == SYS_alarm || number == SYS_setitimer || number == SYS_timer_create)
+        waits_note_timer();
     if (!handle_read(call) && !handle_write(call) && !handle_other(call))
         barrier("the command used system call %d, which the tracer does not know", call->number);
 }

@@ -47,13 +47,22 @@ static unsigned current_links(struct node *node)
     unsigned links = starting_links(node);
     if (links == 1)
         return links;
-    for (const struct node *child = node->layered; child; child = child->next_layered) {
-        if (child->flags & REPLACED) {
-            links += is_directory(jail.view, view_path(child));
-            links -= !child->error && S_ISDIR(child->base.stx_mode);
+    /* A child is looked at again only until the call that changed it is over. */
+    for (struct node **at = &node->unsettled, *child; (child = *at);) {
+        bool settled = !child->contested && !still_in_flight(child->changer, &current_call);
+        int adds = is_directory(jail.view, view_path(child)) -
+                   (!child->error && S_ISDIR(child->base.stx_mode));
+        node->new_links += adds - child->counted;
+        child->counted = adds;
+        if (settled) {
+            free(child->changer);
+            child->changer = NULL;
+            *at = child->next_unsettled;
+        } else {
+            at = &child->next_unsettled;
         }
     }
-    return links;
+    return links + (unsigned)node->new_links;
 }
 
 static void set_device(struct statx *status, const struct root *root)

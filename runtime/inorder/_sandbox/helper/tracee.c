@@ -134,8 +134,11 @@ static struct {
     uint64_t id;
 } latest[THREAD_SLOTS];
 
+struct call current_call;
+
 void call_begins(const struct call *call)
 {
+    current_call = *call;
     latest[call->tid % THREAD_SLOTS].tid = call->tid;
     latest[call->tid % THREAD_SLOTS].id = call->id;
 }

@@ -16,6 +16,7 @@ bool peek_string(const struct call *call, uint64_t address, char *into, size_t s
 bool poke(const struct call *call, uint64_t address, const void *from, size_t size);
 bool tracee_link(const struct call *call, const char *name, char into[PATH_MAX]);
 int tracee_fd(const struct call *call, int fd);
+extern struct call current_call;
 void call_begins(const struct call *call);
 bool has_returned(const struct call *call);
 bool still_in_flight(const struct call *earlier, const struct call *current);

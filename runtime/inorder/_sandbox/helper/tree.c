@@ -3,6 +3,7 @@
 #include "config.h"
 #include "jail.h"
 #include "report.h"
+#include "tracee.h"
 #include "util.h"
 
 #include <sys/inotify.h>
@@ -177,6 +178,16 @@ void tree_mark_layered(struct node *node, unsigned flags)
     if (!(node->flags & (INHERITED | REPLACED))) {
         node->next_layered = node->parent->layered;
         node->parent->layered = node;
+    }
+    if (flags & REPLACED) {
+        if (node->changer) {
+            node->contested |= still_in_flight(node->changer, &current_call);
+        } else {
+            node->changer = allocate(NULL, sizeof *node->changer);
+            node->next_unsettled = node->parent->unsettled;
+            node->parent->unsettled = node;
+        }
+        *node->changer = current_call;
     }
     node->flags |= flags;
 }

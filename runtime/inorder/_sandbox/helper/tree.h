@@ -44,6 +44,10 @@ struct node {
     struct listing *listing;
     int watch;
     unsigned links;
+    struct node *unsettled, *next_unsettled; /* the children that status.c has yet to count */
+    struct call *changer;                    /* the call that makes it one of those */
+    bool contested;                          /* two such calls overlapped */
+    int new_links, counted;                  /* what the children add, and what it adds itself */
     struct walker *walkers;
     struct call *relinker;
     char *seen; /* the last report of its mtime */

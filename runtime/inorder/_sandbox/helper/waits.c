@@ -14,16 +14,31 @@
 
 #define PAUSE_TICKS 2   /* fewer can be an accident of sampling */
 #define STUCK_TICKS 40  /* after which a call that has come is not kept waiting */
-#define BUSY_LOOKS 20
-#define BUSY_PATHS 24
+#define BUSY_LOOKS 500
+#define BUSY_LOOKS_TIMED 20 /* where a timer may be what ends the loop */
+#define BUSY_PATHS 64
 #define BUSY_NS 250000000LL
 #define PORTS 65536
 
 static unsigned idle;     /* the ticks at which no process wanted a core */
 static unsigned stretch = 1; /* counts the files that the run has come upon */
-static unsigned paths_in_stretch;
+static unsigned paths_in_stretch, busy_looks = BUSY_LOOKS;
 static unsigned char ports[PORTS];
 static unsigned refusals, idle_at_refusal;
+
+static bool is_on_the_path(const char *folder)
+{
+    size_t length = strlen(folder);
+    for (size_t i = 0; i < config.env.count; i++) {
+        const char *list = config.env.at[i];
+        if (!starts_with(list, "PATH=") && !starts_with(list, "LD_LIBRARY_PATH="))
+            continue;
+        for (const char *at = strchr(list, '='); at; at = strchr(at, ':'))
+            if (starts_with(++at, folder) && (!at[length] || at[length] == ':'))
+                return true;
+    }
+    return false;
+}
 
 /* Programs and their settings are loaded over and over, and nobody waits for them. */
 static bool is_software(const struct node *node)
@@ -37,7 +52,7 @@ static bool is_software(const struct node *node)
     for (size_t i = 0; ending && !node->error && i < COUNT(endings); i++)
         if (!strcmp(ending, endings[i]))
             return true;
-    return false;
+    return is_on_the_path(node->path) || (node->parent && is_on_the_path(node->parent->path));
 }
 
 static _Noreturn void gave_up(const char *what)
@@ -56,13 +71,18 @@ void waits_note_progress(void)
     paths_in_stretch = 0;
 }
 
+void waits_note_timer(void)
+{
+    busy_looks = BUSY_LOOKS_TIMED;
+}
+
 void waits_note_look(struct node *node)
 {
     struct looks *looks = &node->looks;
     if (looks->stretch != stretch) {
         *looks = (struct looks){.stretch = stretch, .first_idle = idle, .last_idle = idle,
                                 .since = now_ns(CLOCK_MONOTONIC)};
-        paths_in_stretch += !is_software(node);
+        paths_in_stretch += node->root != NULL;
         return;
     }
     if (idle - looks->last_idle >= PAUSE_TICKS) {
@@ -71,7 +91,7 @@ void waits_note_look(struct node *node)
     }
     /* Tests that each sleep may well read the same data, so a file that exists takes longer. */
     bool exists = !node->error && !S_ISDIR(node->base.stx_mode);
-    bool busy = ++looks->count >= BUSY_LOOKS && paths_in_stretch <= BUSY_PATHS &&
+    bool busy = ++looks->count >= busy_looks && paths_in_stretch <= BUSY_PATHS &&
                 now_ns(CLOCK_MONOTONIC) - looks->since > (exists ? 4 : 1) * BUSY_NS;
     if ((looks->returns <= exists && !busy) || is_software(node) || !tree_is_clean(node))
         return;
@@ -178,7 +198,8 @@ void waits_report(void)
     for (const struct node *node = tree; node; node = node->next)
         if (node->flags & POLLED && tree_is_clean(node) && (!missing || node->error))
             missing = node->path;
-    for (unsigned port = 0; port < PORTS && (idle > PAUSE_TICKS || refusals >= BUSY_LOOKS); port++)
+    bool persisted = idle > PAUSE_TICKS || refusals >= BUSY_LOOKS_TIMED;
+    for (unsigned port = 0; port < PORTS && persisted; port++)
         if (ports[port] && !(ports[port] & 1 << PORT_REACHED))
             missing = format("port %u", port);
     if (missing)

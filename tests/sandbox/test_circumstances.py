@@ -1,0 +1,193 @@
+"""When and where a run happened never becomes its answer: waits, room and metadata."""
+
+import fcntl
+import os
+import shlex
+import socket
+import struct
+from pathlib import Path
+
+import pytest
+
+from inorder._sandbox import versions
+from tests.sandbox.support import enter_user_namespace, mount, wait_until
+
+NAP = "read -rt .1 <> <(:)"
+FS_IOC_GETFLAGS, FS_IOC_SETFLAGS, FS_NODUMP_FL = 0x80086601, 0x40086602, 0x40
+
+
+def python(code):
+    return "python -Sc " + shlex.quote(f"import os, socket, time\n{code}")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+WAITS = {
+    "file": f"for n in 1 2 3 4 5; do [ -e ready ] && break; {NAP}; done",
+    "folder": f"for n in 1 2 3 4 5; do cat out/ready && break; {NAP}; done",
+    "content": f"for n in 1 2 3 4 5 6; do grep -q up log && break; {NAP}; done",
+    "listing": python("for _ in range(5): os.listdir('d'); time.sleep(.1)"),
+    "follow": python("log = open('log')\nfor _ in range(8): log.readline(); time.sleep(.1)"),
+    "busy": python("end = time.time() + .5\nwhile time.time() < end: os.path.exists('ready')"),
+    "timed out": "timeout 1.5 bash -c 'until [ -e ready ]; do :; done'",
+    "port": python("time.sleep(.4); socket.socket().connect_ex(('127.0.0.1', PORT))"),
+    "caller": python("s = socket.create_server(('127.0.0.1', PORT)); s.settimeout(.4); s.accept()"),
+}
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_a_wait_for_something_outside(lab, wait):
+    lab.given("mkdir d; echo down > log")
+    assert "waited for" in lab.refused(WAITS[wait].replace("PORT", str(free_port())))
+
+
+def test_a_sleep_while_another_process_has_the_file_open_for_writing(lab):
+    command = python("time.sleep(time.process_time() * 10 + 1); print(open('log').read())")
+    with open(lab.ws / "log", "w"):
+        run = lab.start(command)
+        assert lab.early("cat log")
+        assert "another process" in str(run.record.reasons) or not run.record.mostly_slept
+        assert run.record.idle > 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        python("time.sleep(.3); print(open('log').read()); time.sleep(.1)"),
+        python("for _ in range(3): os.stat('test.py'); time.sleep(.1)"),
+        f"({NAP}; {NAP}; : > ready) & until [ -e ready ]; do {NAP}; done",
+        python(
+            "c = lambda: socket.socket().connect_ex(('127.0.0.1', PORT))\n"
+            "c(); time.sleep(.2); s = socket.create_server(('127.0.0.1', PORT)); assert not c()"
+        ),
+    ],
+    ids=["sleep", "source", "own file", "own port"],
+)
+def test_sleeping_and_waiting_for_itself_are_fine(lab, command):
+    lab.given(": > log; : > test.py")
+    assert lab.commit(lab.early(command.replace("PORT", str(free_port()))))[2] == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fallocate -l 40M big 2>&-; echo $?",
+        python("import tempfile\ntry: tempfile.TemporaryFile(dir='.').write(bytes(40 << 20))\n"
+               "except OSError: print('no')"),
+        "echo x 2>&- >> large || echo no",
+        "truncate -s 20T huge 2>&- && rm huge",
+        python("open('a', 'w'); os.setxattr('a', 'user.k', bytes(9000))"),
+    ],
+    ids=["allocate", "fill and free", "copy up", "size", "attribute"],
+)  # fmt: skip
+@pytest.mark.parametrize("small", ["scratch", "ws"])
+def test_a_limit_that_only_one_of_the_two_places_has(lab, command, small):
+    enter_user_namespace()
+    mount("tmpfs", getattr(lab, small), "size=36m")
+    if small == "scratch":
+        (lab.ws / "large").write_bytes(b"x" * (40 << 20) if "large" in command else b"")
+    elif "large" in command:
+        command = "head -c 40M /dev/zero 2>&- > large; : > large"
+    assert lab.start(command).record.cut_short
+    lab.commit(lab.early("echo fits > small"))
+
+
+@pytest.mark.parametrize(
+    ("setup", "chain"),
+    [
+        (":", ["truncate -s 8M a", "echo x >> a"]),
+        (":", ["fallocate -l 1M a", "echo x >> a"]),
+        ("echo 1 > a; truncate -s 8M a; echo 2 >> a", ["echo x >> a"]),
+        ("fallocate -n -l 1M a || :", ["chmod 600 a"]),
+        ("echo 1 > b; truncate -s 8M b", ["mv b a"]),
+        ("echo 1 > a; chmod 6755 a", ["echo 2 >> a"]),
+        (":", ["exec 3> a; chmod 4755 a; echo 1 >&3"]),
+        (":", ["echo 1 > a; chmod 4755 a", "echo 2 >> a"]),
+    ],
+)
+def test_holes_and_bits_land_as_they_would_or_not_at_all(lab, setup, chain):
+    twin = lab.ws.with_name("twin")
+    twin.mkdir()
+    for folder in (lab.ws, twin):
+        lab.real(f": > a; {setup}", folder)
+    runs = []
+    for command in chain:
+        runs.append(lab.start(command, runs[-1] if runs else None))
+        runs[-1].future.result()
+    for command, run in zip(chain, runs, strict=True):
+        lab.real(command, twin)
+        lab.real(command) if run.record.reasons else lab.commit(run)
+    ours, theirs = (os.stat(folder / "a") for folder in (lab.ws, twin))
+    assert (ours.st_mode, ours.st_blocks // 64) == (theirs.st_mode, theirs.st_blocks // 64)
+
+
+@pytest.mark.parametrize(("name", "command"), [("a", "echo 2 >> a"), ("d", "echo 1 > d/new")])
+def test_flags_that_chattr_gave(lab, name, command):
+    lab.given("echo 1 > a; mkdir d")
+    fd = os.open(lab.ws / name, os.O_RDONLY)
+    [flags] = struct.unpack("l", fcntl.ioctl(fd, FS_IOC_GETFLAGS, bytes(8)))
+    fcntl.ioctl(fd, FS_IOC_SETFLAGS, struct.pack("l", flags | FS_NODUMP_FL))
+    os.close(fd)
+    assert "flags" in lab.refused(command)
+
+
+def test_an_attribute_that_an_overlay_hides(lab):
+    lab.given("echo 1 > a")
+    os.setxattr(lab.ws / "a", "user.overlay.k" if os.geteuid() else "trusted.k", b"v")
+    assert "extended attribute" in lab.refused("echo 2 >> a")
+
+
+def test_the_scheduling_of_a_process_outside(lab):
+    assert "outside the sandbox" in lab.refused(python(f"os.sched_getaffinity({os.getpid()})"))
+    assert lab.commit(lab.early(python("os.sched_getaffinity(os.getpid())")))[2] == 0
+
+
+def test_a_change_before_the_first_look_spoils_nothing(lab):
+    lab.given("echo 1 > a")
+    gate = lab.gate()
+    run = lab.start(f"{gate.command}; cat a made > b")
+    gate.reached(run)
+    lab.given("sed -i s/1/2/ a; echo 3 > made")
+    gate.open()
+    lab.commit(run)
+    assert (lab.ws / "b").read_text() == "2\n3\n"
+
+
+def test_a_change_that_was_undone_ends_the_run_at_once(lab):
+    gate = lab.gate()
+    run = lab.start(f"[ -e a ]; {gate.command}")
+    gate.reached(run)
+    lab.given(": > a; rm a")
+    assert run.future.result(60).incomplete == f"{lab.ws}/a changed during the run"
+
+
+@pytest.mark.parametrize(
+    ("command", "why"),
+    [(": > b; [ a -nt b ]", "times or inode"), ("find . -mmin 1", "the time")],
+)
+def test_a_flaw_is_known_while_the_run_goes_on(lab, command, why):
+    lab.given(": > a")
+    gate = lab.gate()
+    run = lab.start(f"{command}; {gate.command}")
+    gate.reached(run)
+    wait_until(lambda: (found := run.doom()) and why in str(found.reasons))
+
+
+def test_a_holder_is_found_without_a_lease(lab):
+    """While one is held, an outsider's non-blocking open fails."""
+    lab.given("echo 1 > a")
+    run = lab.early("echo 2 >> a")
+    assert lab.outdated(run) == []
+    with open(lab.ws / "a"):
+        assert lab.outdated(run) == [f"holders:{lab.ws}/a"]
+
+
+def test_no_source_asks_for_a_lease():
+    """A race with an outsider would seldom hit the microseconds for which one is held."""
+    sources = [p for p in Path(versions.__file__).parent.rglob("*") if p.suffix in (".py", ".c")]
+    assert len(sources) > 20
+    assert [path.name for path in sources if "F_SETLEASE" in path.read_text()] == []
