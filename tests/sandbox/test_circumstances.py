@@ -59,7 +59,7 @@ def test_a_sleep_while_another_process_has_the_file_open_for_writing(lab):
     [
         python("time.sleep(.3); print(open('log').read()); time.sleep(.1)"),
         python("for _ in range(3): os.stat('test.py'); time.sleep(.1)"),
-        f"({NAP}; {NAP}; : > ready) & until [ -e ready ]; do {NAP}; done",
+        f"({NAP}; {NAP}; : > ready) & until [ -e ready ]; do {NAP}; done; wait",
         python(
             "c = lambda: socket.socket().connect_ex(('127.0.0.1', PORT))\n"
             "c(); time.sleep(.2); s = socket.create_server(('127.0.0.1', PORT)); assert not c()"

@@ -33,8 +33,10 @@ _FORGETFUL = re.compile(
     r"|(?:[\w-]+-linux-gnu-)?(?:cc|c\+\+|gcc|g\+\+|as|ld|ld\.bfd|ld\.gold|strip)(?:-\d+)?)"
 )
 """These compare times or copy them from file to file, and store none."""
-_NEVER_STORED = re.compile(r"/__pycache__$|/\.pytest_cache(?:/|$)|/pytest-of-[^/]+(?:/|$)")
-"""Python and pytest look at these only to see that they are there, or use them for one run."""
+_NEVER_STORED = re.compile(r"/(?:__pycache__|pytest-of-[^/]+)$|/\.pytest_cache(?:/|$)")
+"""Python and pytest look at these only to see that they are there."""
+_TEST_SESSION = re.compile(r".*/pytest-of-[^/]+/(?:pytest|garbage)-[^/]+")
+"""What a run makes in such a folder serves that run alone."""
 
 
 @frozen
@@ -49,7 +51,9 @@ class Sighting:
 def sightings(trace: Trace) -> Iterator[Sighting]:
     for path, detail in trace.tagged("seen"):
         kind, mtime, program = detail.split(" ", 2)
-        forgotten = _FORGETFUL.fullmatch(program) or _NEVER_STORED.search(path)
+        session = _TEST_SESSION.match(path)
+        temporary = session and trace.paths.get(session[0]) == versions.ABSENT
+        forgotten = temporary or _FORGETFUL.fullmatch(program) or _NEVER_STORED.search(path)
         yield Sighting(path, kind == "d", int(mtime), not forgotten)
 
 
@@ -138,7 +142,8 @@ class Times:
             if int(second) > fresh.start // SECOND - _RECENT_SECONDS
         }
         for write in changes.writes:
-            is_set = write.mtime is not None and write.mtime // SECOND in chosen
+            copied = write.reading in inherited
+            is_set = not copied and write.mtime is not None and write.mtime // SECOND in chosen
             is_seen = write.reading in own and (write.action == "stamp", write.mtime) in values
             if is_set or is_seen:
                 earliest = fresh.start if is_set else times.own[0].time
