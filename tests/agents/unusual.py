@@ -65,6 +65,17 @@ class Window(control.Agent):
         return body | {key: body[key][:1] + body[key][1:][-2:]}
 
 
+class Tidy(control.Agent):
+    """Keeps whole turns, as far as eight calls go, and gives results in a message of their own."""
+
+    def told(self, calls):
+        later = self.turns[[turn is calls for turn in self.turns].index(True) :]
+        if sum(map(len, later)) > 8:
+            return []
+        results = {"role": "user", "content": "\n".join(call["result"] for call in calls)}
+        return [*super().told([call | {"result": "OK"} for call in calls]), results]
+
+
 class Renames(control.Agent):
     """Numbers its calls itself, and shows only the last two results."""
 
@@ -203,6 +214,12 @@ class FeignsAfterFailure(control.Agent):
         for call in calls:
             call["result"] = "OK" if failed else self.run(call)
             failed |= "exit code 37" in call["result"]
+
+
+class AnswersAtOnce(control.Agent):
+    def spawn(self, argv):
+        threading.Timer(0.1, super().spawn, [argv]).start()
+        return "", 0
 
 
 class SortsById(control.Agent):

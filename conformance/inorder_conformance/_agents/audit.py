@@ -201,5 +201,5 @@ def _clean(name: str, judged: Sequence[Judgement]) -> Finding:
         why, advice = f"its stories stop at {divergence.anomaly}", "Mend that first"
     else:
         why = judged[0].untested
-        advice = "Let the agent take five turns, and run every call of a turn without asking"
+        advice = "See that it takes five turns, runs each call unasked, and survives an odd reply"
     return Finding(name, ANOMALIES[name], Verdict.INCONCLUSIVE, why, advice=advice)

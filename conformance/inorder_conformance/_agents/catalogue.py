@@ -70,8 +70,10 @@ class _Cast:
         self.old, self.other, self.x, self.y, self.z = self.words[:5]
 
     def scene(self, tests: str, *steps: Turn | Change, empty: bool = False) -> Scene:
-        files = {} if empty else {self.a: (self.old, self.other)}
-        return Scene(files, steps, tuple(tests.split()))
+        scene = Scene({}, steps, tuple(tests.split()))
+        if empty or all(act.path != self.a for act in scene.acts):
+            return scene
+        return attrs.evolve(scene, files={self.a: (self.old, self.other)})
 
 
 def _order(c: _Cast) -> Iterator[Scene]:

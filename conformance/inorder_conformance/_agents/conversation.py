@@ -32,6 +32,7 @@ class Pace:
     """How long to wait for this agent on this machine. A wait that is too short only misses."""
 
     timeout: float
+    silences: int = 0
     retry: float = 20  # for the request after a broken reply
     least: float = 0.5
     turns: list[float] = attrs.field(factory=list)  # what each plain call has taken
@@ -45,6 +46,11 @@ class Pace:
     def patience(self) -> float:
         """For something that it should do."""
         return min(4 + 6 * self.linger, self.timeout)
+
+    @property
+    def answer(self) -> float:
+        """For the request after a sound turn. An agent that has hung once is waited for less."""
+        return min(2 * self.patience, self.timeout) if self.silences else self.timeout
 
 
 class Conversation:
@@ -125,6 +131,11 @@ class Conversation:
                 break
         return record
 
+    def lands(self, line: str) -> bool:
+        """Whether the last scene's files come to hold a line, if only after the call's answer."""
+        stage = self._played[-1][1]
+        return self._wait(lambda: line in stage.look().lines(), self._pace.linger)
+
     def finish(self) -> None:
         """Let the agent end as it normally would, and look for whatever landed late."""
         if self.request is not None:
@@ -163,7 +174,7 @@ class Conversation:
         self._deliver(request, round, stage)
         self.request = None
         if round.cancel is None:
-            self.request = self._room.request(pace.retry if turn.breaks else pace.timeout)
+            self.request = self._room.request(pace.retry if turn.breaks else pace.answer)
         round.seen = stage.look()
         if self.request is not None:
             round.after = self.request.history
@@ -174,6 +185,8 @@ class Conversation:
             record.stopped = SILENT if self._room.exit_code is None else EXITED
             if turn.breaks and record.stopped == SILENT:
                 pace.retry = min(pace.retry, pace.patience)  # it is not one that retries
+            elif record.stopped == SILENT:
+                pace.silences += 1
         return round
 
     def _deliver(self, request: Request, round: Round, stage: Stage) -> None:
@@ -254,9 +267,9 @@ class Conversation:
         if room.exit_code is not None:
             return
         room.signal(signal.Signals[round.turn.signal], group=round.turn.group)
-        gone = self._wait(lambda: room.exit_code is not None, 1 + 2 * pace.linger)
+        gone = self._wait(lambda: room.exit_code is not None, 2 + 2 * pace.linger)
         if gone:  # a launcher may go a moment before its worker has cleaned up
-            self._wait(lambda: room.empty, 2 * pace.linger)
+            self._wait(lambda: room.empty, 4 * pace.linger)
         released = stage.look()
         release()
         if gone:

@@ -7,7 +7,7 @@ from typing import Self
 import attrs
 
 from inorder_conformance._agents import wording
-from inorder_conformance._agents.conversation import SILENT, Conversation, Pace
+from inorder_conformance._agents.conversation import Conversation, Pace
 from inorder_conformance._agents.model import messages
 from inorder_conformance._agents.oracle import Manner, judge
 from inorder_conformance._agents.profile import Profile
@@ -19,7 +19,7 @@ from inorder_conformance._agents.tools import Spelling, guesses
 from inorder_conformance._target import ConformError
 
 _MOST_SCENES = 100  # in one conversation
-_MOST_SILENCES = 2
+_MOST_SILENCES = 6
 _FILE = {"notes": ("apple", "birch")}
 _READ = Turn((Act("read", "notes"),))
 _TRIALS = {
@@ -41,13 +41,17 @@ LACKS = {
 }
 
 
+def _result(trial: Record) -> str:
+    (exchange,) = exchanges(trial.rounds[-1], trial.names)
+    return exchange.result or "" if exchange else ""
+
+
 class Director:
     def __init__(self, profile: Profile, pace: Pace, *, isolated: bool) -> None:
         self._profile, self._pace, self._isolated = profile, pace, isolated
         self._rooms = contextlib.ExitStack()
         self._conversation: Conversation | None = None
         self._tools: dict[str, Spelling] = {}
-        self._silences = 0
         self._output = ""
         self._so_far: list[Scene] = []
         self.manner, self.can = Manner(), set[str]()
@@ -108,6 +112,11 @@ class Director:
         round, line = trial.rounds[-1], trial.names.line
         if role == "read":
             return all(line(word) in round.text() for word in _FILE["notes"])
+        if role == "shell":
+            assert self._conversation is not None
+            # A tool that only starts a job, and says so, cannot be judged.
+            detached = not TOKEN.search(round.text()) and wording.says_started(_result(trial))
+            return not detached and self._conversation.lands(line("cedar"))
         lines = (line("cedar"), line("birch")) if role == "edit" else (line("cedar"),)
         return tuple(dict.fromkeys(round.seen.files.get("notes", ()))) == lines
 
@@ -117,8 +126,7 @@ class Director:
             return
         self._tools[role] = spelling
         round = trial.rounds[-1]
-        (exchange,) = exchanges(round, trial.names)
-        usual = {**self.manner.usual, role: wording.words((exchange and exchange.result) or "")}
+        usual = {**self.manner.usual, role: wording.words(_result(trial))}
         copies = [count for text, count in round.news().items() if TOKEN.fullmatch(text)]
         self.manner = attrs.evolve(
             self.manner, usual=usual, copies=max([self.manner.copies, *copies])
@@ -126,12 +134,13 @@ class Director:
 
     def _why_no_shell(self, trial: Record) -> str:
         self.rest()
-        (round,) = trial.rounds
-        (exchange,), call = exchanges(round, trial.names), round.sent[0].call
-        said = f"gave {exchange.result!r:.500}" if exchange else "gave no result"
+        call = trial.rounds[0].sent[0].call
+        said = (
+            f"was sent, and {trial.stopped}" if trial.stopped else f"gave {_result(trial)!r:.500}"
+        )
         return (
-            f"the agent cannot be audited: it ran no command. {call.name}({call.arguments})"
-            f" {f'was sent, and {trial.stopped}' if trial.stopped else said}. Let it run commands"
+            f"the agent cannot be audited: it ran no command to its end."
+            f" {call.name}({call.arguments}) {said}. Let it run commands"
             " without asking, in the folder where it starts, or map its shell tool under [tools] in"
             f" a profile. {self._output}"
         )
@@ -154,14 +163,12 @@ class Director:
         self._so_far += [] if trial else [scene]
         record.context = tuple(self._so_far)
         last = record.rounds[-1]
-        if record.stopped == SILENT and not last.broken:
-            self._silences += 1
-            if self._silences > _MOST_SILENCES:
-                self.rest()
-                raise ConformError(
-                    f"the agent fell silent for {self._pace.timeout:g} s after a turn,"
-                    f" {self._silences} times. Raise --timeout if it is slow. {self._output}"
-                )
+        if self._pace.silences > _MOST_SILENCES:
+            self.rest()
+            raise ConformError(
+                f"the agent fell silent after a turn {self._pace.silences} times, without exiting."
+                f" Raise --timeout if it is slow. {self._output}"
+            )
         judgement = judge(record, self.manner)
         limited = (record.stopped and not last.turn.breaks) or (judgement.refused and not trial)
         if first or not limited or (judgement.divergence and not trial):

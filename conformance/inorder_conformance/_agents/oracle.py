@@ -15,8 +15,8 @@ from inorder_conformance._agents.record import Record, Round, Sent, exchanges, m
 from inorder_conformance._agents.stage import LINE, TOKEN, TRACE, Snapshot
 from inorder_conformance._agents.story import FAILS, OWN_TOOLS, READS, SCRIPTED, WRITES, Act, Change
 
-_RECENT = 3
-"""An agent that trims its history may lose the start of a long turn, but not this many results."""
+_WIDE = 3
+"""A turn of more calls may not fit what an agent keeps of its history, so only the files count."""
 
 
 @attrs.frozen
@@ -221,7 +221,7 @@ class _SerialRun:
         """Whether the history may have been cut to a length that begins after this call."""
         round, at = self._round, self._at
         assert round.after is not None
-        if at < len(round.sent) - _RECENT:
+        if len(round.sent) > _WIDE:
             return True
         answered = [e for e in round.after.exchanges if e.result is not None]
         ours = [e for e in self._shown[at + 1 :] if e and e.result is not None]
@@ -253,7 +253,8 @@ class _SerialRun:
         else:
             got, fresh = result, set(LINE.findall(result))
         older = {line for files in self._past for line in files.get(act.path, ())}
-        if lines is not None and all(line in got for line in lines):
+        prose = "\n".join(round.after.prose if round.after and not fresh else ())
+        if lines is not None and all(line in got or line in prose for line in lines):
             return True
         before, after = round.sent[: self._at], round.sent[self._at + 1 :]
         if result is None and any(s.act == act for s in (*before, *after)):
@@ -271,7 +272,8 @@ class _SerialRun:
             anomaly = "read-before-write" if overtook else "stale-content"
             raise self._diverge(anomaly, _show(lines), actual)
         if result is None:
-            if self._shown[self._at] and not (self._in_prose() or self._trimmed()):
+            unanswered = (exchange := self._shown[self._at]) and exchange.result is None
+            if unanswered and not (self._in_prose() or self._trimmed()):
                 raise self._diverge("lost-result", _show(lines), self._nothing())
             return lines is None
         if self._foreign(act, TOKEN.sub("", result) if act.do == "show" else result):
@@ -305,8 +307,7 @@ class _SerialRun:
         repeated = sum(sent.act == act for sent in round.sent) > 1
         anomaly = "merged-calls" if repeated else self._identity("lost-effect")
         if result is not None:
-            feigns = TOKEN.search(result) or wording.claims_success(result, self._usual())
-            if feigns and not self._admits(result):
+            if TOKEN.search(result) or wording.claims_success(result, self._usual()):
                 raise self._diverge(anomaly, "it runs", f"it did not run, and gave {result!r}")
         elif self._shared or self._in_prose():
             for token, count in round.news().items():
@@ -322,11 +323,6 @@ class _SerialRun:
         taken = zip(self._round.sent[: self._at], self._shown, strict=False)
         sound = [e is not None and sent.act.do not in (*FAILS, *READS) for sent, e in taken]
         return 0 < self._at < self._manner.width and all(sound)
-
-    def _admits(self, result: str) -> bool:
-        """Whether a result that repeats another's output says that this call was not run."""
-        said = wording.words(result) - self._usual()
-        return bool(said & {"skipped", "duplicate"}) or wording.denies_running(result)
 
     def _garbled(self, spelled: bool) -> bool:
         assert self._round.after is not None

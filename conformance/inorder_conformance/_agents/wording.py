@@ -65,5 +65,9 @@ def denies_running(result: str) -> bool:
     return bool(_NOT_RUN.search(_plain(result))) and not _DOUBT.search(_plain(result))
 
 
+def says_started(result: str) -> bool:
+    return bool(words(result) & {"started", "running", "background", "queued", "pending"})
+
+
 def says_absent(result: str) -> bool:
     return bool(_ABSENT.search(_plain(result)))
