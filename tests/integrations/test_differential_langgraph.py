@@ -60,7 +60,8 @@ def fields(runtime):
 
 def history(runtime):
     messages = runtime.state["messages"]
-    return [[c["args"] for c in m.tool_calls] if m.type == "ai" else m.content for m in messages]
+    calls = [call["args"] for message in messages for call in getattr(message, "tool_calls", ())]
+    return [message.content for message in messages if message.content], calls, messages[-1].type
 
 
 def inner_step(state):
@@ -88,7 +89,7 @@ BODIES = {
     "replace": lambda text, runtime: updating(
         runtime, log=Overwrite(runtime.state["log"][::-1]), delta=Overwrite([text])
     ),
-    "recall": lambda text, runtime: str(len(str(history(runtime)))) + str(history(runtime)[-1]),
+    "recall": lambda text, runtime: str(history(runtime)),
     "leave": lambda text, _: Command(graph=Command.PARENT, update={"booked": [effect(text)]}),
 }
 

@@ -156,6 +156,7 @@ def play(capabilities, story, denied, way, one_id):
     one_id=st.booleans(),
 )
 @example([[("pay", "t0"), ("odd_only", "t1"), ("finish", "t2"), ("pay", "t3")]], set(), "run", True)
+@example([[("write", "t0"), ("pay", "t1"), ("odd_only", "t2")]], {"t2"}, "run", False)
 def test_a_turn_is_its_calls_one_to_a_turn(story, denied, way, one_id):
     if way == "run_stream":  # It computes an output while the model is still writing the turn.
         story = [[("write" if n == "finish" else n, text) for n, text in turn] for turn in story]

@@ -70,6 +70,13 @@ def as_tasks(node):
     }
 
 
+def blocking(node):
+    async def block(calls):
+        return node.invoke(calls)
+
+    return block
+
+
 def each(send):
     return lambda state: [send(call) for call in calls_of(state)]
 
@@ -89,6 +96,9 @@ WAYS = {
     ),
     "nodes that pick their calls": lambda tools: graph_of(
         {"z": only(ToolNode(tools[:1]), "write"), "a": only(ToolNode(tools[1:]), "send")}
+    ),
+    "invoke in an async node": lambda tools: graph_of(
+        {"t": blocking(ToolNode(tools))}, each(lambda call: Send("t", [call]))
     ),
     "gather": lambda tools: graph_of({"t": gathering(ToolNode(tools))}),
     "tasks": lambda tools: graph_of({"t": as_tasks(ToolNode(tools))}),
@@ -284,3 +294,49 @@ def test_parallel_handoffs_all_reach_the_parent():
     nodes = {"child": child, "next": lambda text: {"seen": [text.upper()]}}
     state = graph_of(nodes, lambda _: "child", Parent).invoke(turn("hand:a", "hand:b"), THREAD)
     assert state["seen"] == list("abAB")
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_an_agent_in_a_tool_that_answers_its_parent_costs_no_other_result(apart):
+    answer = {"messages": [ToolMessage("inner", tool_call_id="c1")]}
+    inner = StateGraph(MessagesState).add_edge(START, "up")
+    inner = inner.add_node("up", lambda _: Command(graph=Command.PARENT, update=answer)).compile()
+
+    def delegate(text: str) -> str:
+        """Run an agent."""
+        return inner.invoke({"messages": []})
+
+    route = each(lambda call: Send("t", [call])) if apart else None
+    graph = graph_of({"t": ToolNode([*make_tools([]), delegate])}, route)
+    state = graph.invoke(turn("send:a", "delegate:", "read"), THREAD)
+    assert tool_outputs(state) == ["ok", "inner", "a"]
+
+
+def test_a_checkpointer_is_used_only_as_its_graph_uses_it():
+    class AsyncOnly(InMemorySaver):
+        def put_writes(self, *args):
+            raise NotImplementedError
+
+        async def aput_writes(self, *args):
+            InMemorySaver.put_writes(self, *args)
+
+    graph = graph_of({"t": blocking(ToolNode(make_tools([])))}, saver=AsyncOnly())
+    assert tool_outputs(asyncio.run(graph.ainvoke(turn("send:a", "read"), THREAD))) == ["ok", "a"]
+
+
+def test_a_call_in_a_task_sees_the_update_of_the_one_before():
+    def add(text: str, runtime: ToolRuntime) -> Command:
+        """Add to the text."""
+        result = ToolMessage("ok", tool_call_id=runtime.tool_call_id)
+        return Command(update={"text": runtime.state["text"] + text, "messages": [result]})
+
+    node = ToolNode([add])
+    one = task(lambda call: node.invoke([call]), name="one")
+
+    def last(state):
+        return [
+            future.result() for future in [one(call) for call in state.messages[-1].tool_calls]
+        ][-1]
+
+    graph = graph_of({"t": last}, schema=Model)
+    assert graph.invoke({**turn("add:a", "add:b"), "text": ""}, THREAD)["text"] == "ab"

@@ -17,6 +17,7 @@ from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.messages import ToolReturnPart
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.toolsets import ExternalToolset
+from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 
 from inorder.integrations import langgraph, openai_agents
 from inorder.integrations.pydantic_ai import InOrder
@@ -170,6 +171,38 @@ def test_a_streamed_pydantic_ai_run_keeps_the_order_too(earlier_turns):
     agent = pydantic_agent(world)
     paused = resume(agent, asyncio.run(pause()))
     assert (len(paused.output.approvals), world) == (1, ["a", "b"])
+
+
+@pytest.mark.filterwarnings("error:.*unresolved")
+def test_a_chat_ui_is_asked_about_held_calls_since_it_would_drop_them():
+    async def stream(messages, info):
+        turn = enumerate(calls("pay:a", "send:b"))
+        issued = {n: DeltaToolCall(t, json.dumps(a), tool_call_id=f"c{n}") for n, (t, a) in turn}
+        yield issued if len(messages) == 1 else "done"
+
+    async def post(*messages):
+        body = json.dumps({"trigger": "submit-message", "id": "chat", "messages": messages})
+        adapter = VercelAIAdapter(agent, VercelAIAdapter.build_run_input(body), sdk_version=6)
+        model = FunctionModel(stream_function=stream)
+        return [chunk async for chunk in adapter.run_stream(model=model)]
+
+    world = []
+    agent = pydantic_agent(world)
+    prompt = {"id": "1", "role": "user", "parts": [{"type": "text", "text": "go"}]}
+    asked = [c for c in asyncio.run(post(prompt)) if c.type == "tool-approval-request"]
+    parts = [
+        {
+            "type": f"tool-{name}",
+            "toolCallId": chunk.tool_call_id,
+            "state": "approval-responded",
+            "input": args,
+            "approval": {"id": chunk.approval_id, "approved": True},
+        }
+        for chunk, (name, args) in zip(asked, calls("pay:a", "send:b"), strict=True)
+    ]
+    assert world == []
+    asyncio.run(post(prompt, {"id": "2", "role": "assistant", "parts": parts}))
+    assert world == ["a", "b"]
 
 
 def test_in_pydantic_ai_no_read_passes_one_that_needs_approval():

@@ -65,6 +65,26 @@ def test_openai_agents(kind):
     assert world == ["a", "b"]
 
 
+def test_a_cancelled_openai_agents_run_ends_after_its_tool_has_unwound():
+    async def scenario():
+        async def write(text: str) -> str:
+            try:
+                run.cancel()
+                await asyncio.Event().wait()
+            finally:
+                await asyncio.sleep(0.2)
+                world.append(text)
+
+        world = []
+        tools = [write, support.make_tools(world)[1]]
+        run = agents.Runner.run_streamed(support.openai_agent(tools, [WRITE, SEND]), "go")
+        async for _ in run.stream_events():
+            pass
+        return list(world)
+
+    assert asyncio.run(scenario()) == ["a"]
+
+
 def test_a_tool_that_never_ends_holds_up_only_later_calls(monkeypatch):
     monkeypatch.setattr(_stragglers, "PATIENCE", 0.05)
     world, release = [], threading.Event()

@@ -21,6 +21,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.result import FinalResult
+from pydantic_ai.toolsets import FunctionToolset
 
 from inorder.integrations import _stragglers
 from inorder.integrations._private import Framework
@@ -42,11 +43,19 @@ def conversation(ctx: RunContext[Any]) -> Hashable:
     return ctx.conversation_id or ctx.run_id
 
 
+def source_of(tool: Any) -> Any:
+    """The tool as its own toolset gave it, before toolsets were combined."""
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    return tool
+
+
 class Turn:
     def __init__(
         self,
         process: Callable[..., Any],
         reads: Reads,
+        asks_about_held: bool,
         *,
         tool_manager: Any,
         tool_calls: list[ToolCallPart],
@@ -57,6 +66,7 @@ class Turn:
     ) -> None:
         self._process = process
         self._reads = reads
+        self._asks_about_held = asks_about_held
         self._manager = tool_manager
         self._calls = tool_calls
         self._answers = tool_call_results
@@ -104,10 +114,13 @@ class Turn:
             if batches and not self._is_read(batch[0]):
                 await self._prepare_tools_again()
         if self._requests is not None:
-            for batch in self._runs_nothing(left):
+            for batch in self._runs_nothing(list(left)):
+                left = [call for call in left if call is not batch[0]]
                 async with contextlib.aclosing(self._settle(batch)) as events:
                     async for event in events:
                         yield event
+            if self._asks_about_held:
+                self._requests.approvals.extend(left)
             if not self._has_handler():
                 yield DeferredToolRequestsEvent(self._requests)
 
@@ -207,8 +220,15 @@ class Turn:
                 yield [call]
 
     def _only_asks(self, call: ToolCallPart, kind: str) -> bool:
-        tool = self._manager.tools.get(call.tool_name)
-        return self._kind(call) == kind and tool.args_validator_func is None
+        """Whether it is of this kind, with no code of its own that could look at the world."""
+        if self._kind(call) != kind:
+            return False
+        tool = source_of(self._manager.tools[call.tool_name])
+        toolset = tool.toolset
+        declared = (
+            toolset.tools.get(tool.tool_def.name) if isinstance(toolset, FunctionToolset) else None
+        )
+        return tool.args_validator_func is None and getattr(declared, "prepare", None) is None
 
     async def _prepare_tools_again(self) -> None:
         """`prepare` functions and filters may look at what the last call has changed."""
@@ -219,7 +239,9 @@ class Turn:
         return bool(self._deps.root_capability._handles_deferred_tool_calls(self._manager.ctx))
 
     def _answer(self, call: ToolCallPart) -> Any:
-        return (self._answers or {}).get(call.tool_call_id)
+        answer = (self._answers or {}).get(call.tool_call_id)
+        only_held = self._asks_about_held and self._kind(call) in ("external", "output", None)
+        return None if only_held and isinstance(answer, ToolApproved) else answer
 
     def _kind(self, call: ToolCallPart | ToolReturnPart) -> str | None:
         definition = self._manager.get_tool_def(call.tool_name)

@@ -4,7 +4,9 @@ A call that is held has no output and no approval item. The SDK stores it with t
 and offers it again when the run is resumed.
 """
 
+import asyncio
 import contextlib
+import contextvars
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -38,6 +40,13 @@ _call_id = SDK.part("agents.run_internal.tool_execution:extract_tool_call_id")
 _lookup_key = SDK.part("agents._tool_identity:get_function_tool_lookup_key_for_tool")
 _state_scope = SDK.part("agents.agent_tool_state:get_agent_tool_state_scope")
 _inner_run = SDK.part("agents.agent_tool_state:peek_agent_tool_run_result", takes="scope_id")
+_tools: contextvars.ContextVar[list[Any]] = contextvars.ContextVar("tools")
+
+
+@SDK.replace("agents.run_internal.tool_execution:_invoke_function_tool_with_metadata")
+def _invoke(original: Any, **given: Any) -> Any:
+    _tools.get([]).append(asyncio.current_task())
+    return original(**given)
 
 
 @attrs.frozen(eq=False)
@@ -157,7 +166,7 @@ class Turn:
         attempt = _stragglers.Attempt(run, getattr(first.tool_call, "name", kind))
         with contextlib.nullcontext() if self._is_read(wave[0]) else attempt.watched():
             plan = _Plan(**{kind: [call.run for call in wave]})
-            functions, _, _, *others = await self._execute(plan=plan, **self._given)
+            functions, _, _, *others = await self._to_its_end(plan)
         items = [item for items in others for item in items]
         if kind == _FUNCTIONS:
             self._functions.update(zip((call.id for call in wave), functions, strict=True))
@@ -166,6 +175,19 @@ class Turn:
             isinstance(item, ToolApprovalItem)
             for item in [*items, *(result.run_item for result in functions)]
         )
+
+    async def _to_its_end(self, plan: Any) -> Any:
+        """The SDK reports a cancel while its tools are still unwinding, and so may yet act."""
+        tools: list[Any] = []
+        token = _tools.set(tools)
+        try:
+            return await self._execute(plan=plan, **self._given)
+        except asyncio.CancelledError:
+            if tools:
+                await asyncio.wait(tools, timeout=_stragglers.PATIENCE)
+            raise
+        finally:
+            _tools.reset(token)
 
     async def _ask_ahead(self, held: Sequence[_Call]) -> None:
         """Ask now about the calls that will need approval whatever the earlier ones do."""

@@ -15,10 +15,12 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
 from inorder.integrations import _stragglers
-from inorder.integrations._pydantic_turn import PYDANTIC_AI, Turn, conversation
+from inorder.integrations._pydantic_turn import PYDANTIC_AI, Turn, conversation, source_of
 from inorder.integrations._turn import Reads
 
 __all__ = ["InOrder"]
+
+_UnderUi = PYDANTIC_AI.part("pydantic_ai.ui._adapter:_ServerSystemPromptReinjector")
 
 
 @dataclasses.dataclass
@@ -31,6 +33,12 @@ class InOrder(AbstractCapability[Any]):
 
     reads: Iterable[object] = ()
     """The tools that change nothing, or the names by which the model knows them."""
+
+    ask_about_held: bool = dataclasses.field(default=False, kw_only=True)
+    """List each held call among the approvals, for a front end that keeps only answered calls.
+
+    It is on by itself under a UI adapter that manages the system prompt, as they do by default.
+    """
 
     def __post_init__(self) -> None:
         self.reads = Reads(self.reads, _function_of)
@@ -70,9 +78,7 @@ def _reads(orders: Iterable[InOrder]) -> Reads:
 
 def _function_of(tool: object) -> object:
     """Of a `Tool`, or of a toolset's tool. One of another kind is known only by its name."""
-    while hasattr(tool, "source_tool"):
-        tool = tool.source_tool
-    schema = getattr(getattr(tool, "call_func", None), "__self__", tool)
+    schema = getattr(getattr(source_of(tool), "call_func", None), "__self__", tool)
     return getattr(schema, "function", None)
 
 
@@ -81,11 +87,16 @@ def _function_of(tool: object) -> object:
     takes="tool_manager tool_calls tool_call_results final_result ctx output_parts"
     " output_final_result",
 )
-def _process(original: Any, **given: Any) -> Any:
+def _process(original: Any, tool_manager: Any, **given: Any) -> Any:
+    given["tool_manager"] = tool_manager
     capabilities: list[AbstractCapability[Any]] = []
     given["ctx"].deps.root_capability.apply(capabilities.append)
     orders = [each for each in capabilities if isinstance(each, InOrder)]
-    return Turn(original, _reads(orders), **given).run() if orders else original(**given)
+    if not orders:
+        return original(**given)
+    under_ui = any(isinstance(each, _UnderUi) for each in capabilities)
+    asks = under_ui or any(order.ask_about_held for order in orders)
+    return Turn(original, _reads(orders), asks, **given).run()
 
 
 @PYDANTIC_AI.replace("pydantic_ai._utils:run_sync", takes="func")

@@ -42,9 +42,20 @@ def _configured(config: RunnableConfig) -> Any:
 
 
 class Blocking:
+    is_async = False
+
     def __init__(self, run_one: Callable[..., Any], conversation: Hashable) -> None:
         self._run_one = run_one
         self._conversation = conversation
+
+    @property
+    def blocks_a_loop(self) -> bool:
+        """Then nothing on that loop can end while this waits."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            return False
+        return not self.is_async
 
     async def wait(self, event: Future[Any], timeout: float | None = None) -> None:
         futures.wait([event], timeout)
@@ -72,6 +83,8 @@ class Blocking:
 
 
 class Awaiting(Blocking):
+    is_async = True
+
     def __init__(
         self,
         run_one: Callable[..., Any],

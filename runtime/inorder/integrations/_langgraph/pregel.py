@@ -33,6 +33,7 @@ ROOT, RESUME, _PUSH = map(constant, ("ROOT", "RESUME", "PUSH"))
 _ERROR, _INTERRUPT, _NO_WRITES = map(constant, ("ERROR", "INTERRUPT", "NO_WRITES"))
 _CALL, _RESUME_MAP = map(constant, ("CONFIG_KEY_CALL", "CONFIG_KEY_RESUME_MAP"))
 _CONTROL = LANGGRAPH.part("langgraph.pregel._task_status:CONTROL_WRITES")
+_AsyncLoop = LANGGRAPH.part("langgraph.pregel._loop:AsyncPregelLoop")
 _TaskWrites = LANGGRAPH.part("langgraph.pregel._algo:PregelTaskWrites", has="path triggers")
 LANGGRAPH.part("langgraph.types:PregelExecutableTask", has="name input writes id path __weakref__")
 LANGGRAPH.part("langgraph.pregel._runner:_call", takes="task schedule_task")
@@ -53,6 +54,8 @@ class Progress:
         self.arrived: Future[None] = Future()
         self.ended: Future[Writes | None] = Future()
         """With their writes, or with None if the run stops at them."""
+        self.returned: list[Writes | None] = []
+        """The same for each use of the node, as soon as it is over."""
         self.place: int | None = None
         """Where the task's writes belong among those of its turn."""
         self.parts: dict[Hashable, Progress] = {}
@@ -87,7 +90,9 @@ def _commit(original: Any, runner: Any, task: Any, exception: BaseException | No
     progress, writes = _progress_of(task), None
     if exception is None:
         writes = list(task.writes)
-        if progress.place is not None:
+        if _caller(task) is not None:  # A `@task` writes nothing itself. Its caller does, later.
+            writes = [write for use in progress.returned for write in use or ()]
+        elif progress.place is not None:
             task.writes.append((_NO_WRITES, {"inorder": 1, "place": progress.place}))
     elif isinstance(exception, Exception) and not isinstance(exception, GraphBubbleUp):
         writes = [] if task.name in runner.node_error_handler_map else None
@@ -103,7 +108,7 @@ def _apply_writes(original: Any, checkpoint: Any, channels: Any, tasks: Any, *re
     turn = [task for task in tasks if _place(task) is not None]
     if len(turn) < 2:
         return original(checkpoint, channels, tasks, *rest)
-    paths = sorted(task.path for task in turn)
+    paths = sorted((task.path for task in turn), key=lambda path: path[:2])
     turn.sort(key=lambda task: _place(task) or 0)
     last = {key: (id(task), n) for task in turn for n, (key, _) in enumerate(task.writes)}
     others = [task for task in tasks if _place(task) is None]
@@ -204,6 +209,10 @@ class Task:
     @property
     def conversation(self) -> Hashable:
         return self.loop.config["configurable"].get("thread_id") or id(self.loop)
+
+    @property
+    def is_async(self) -> bool:
+        return isinstance(self.loop, _AsyncLoop)
 
     def step(self) -> list[Any]:
         """The tasks that were dispatched together with this one, and itself, in that order."""

@@ -50,6 +50,8 @@ def order(
     Only the graph's own turn is shared with tasks whose input is not just calls. Other such tasks
     may each hold a conversation of their own.
     """
+    if not calls:
+        return Order()
     shared, private = (len(_match(calls, list(enumerate(t)))) == len(calls) for t in turns)
     turn = turns[0] if shared else turns[1] if private else []
     given = carried(task.own.input, whole=False)

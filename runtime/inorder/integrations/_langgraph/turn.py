@@ -1,10 +1,11 @@
 """One use of the node: wait for the turn's earlier calls, then run these a wave at a time."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphInterrupt
+from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import Runtime
 
@@ -12,7 +13,7 @@ from inorder.integrations import _stragglers
 from inorder.integrations._langgraph import siblings
 from inorder.integrations._langgraph.host import Blocking, Job
 from inorder.integrations._langgraph.journal import Journal, unanswered
-from inorder.integrations._langgraph.pregel import LANGGRAPH, ROOT, Task
+from inorder.integrations._langgraph.pregel import LANGGRAPH, ROOT, Progress, Task, Writes
 from inorder.integrations._langgraph.state import State, flat, leaves_graph, one_for_parent
 from inorder.integrations._turn import waves
 
@@ -38,6 +39,8 @@ class Turn:
         self._runtime = runtime
         self._task = task
         self._host = host
+        # A checkpointer may have only the methods, blocking or async, that its graph uses.
+        self._saver = task.loop.checkpointer if task and task.is_async == host.is_async else None
         self._calls, self._form = node._parse_input(input)
         channels = task.loop.channels if task else {}
         self._state = State(node._extract_state(input, config), node._messages_key, channels)
@@ -71,6 +74,7 @@ class Turn:
             await self._writes_of(order.beside)
             writes = self._state.writes(flat(self._outputs))
         finally:
+            task.progress.returned.append(writes)
             for number, part in enumerate(order.part):
                 part.end(writes if number == 0 or writes is None else [])
 
@@ -100,11 +104,21 @@ class Turn:
         for sibling in earlier:
             if sibling.late and not await self._has_arrived(sibling):
                 continue
-            await self._host.wait(sibling.progress.ended)
-            if (own := sibling.progress.ended.result()) is None:
+            if (own := await self._end_of(sibling.progress)) is None:
                 raise GraphInterrupt  # With no question, it leaves this task for the resumed run.
             writes += own
         return writes
+
+    async def _end_of(self, progress: Progress) -> Writes | None:
+        if progress.ended.done() or not self._host.blocks_a_loop:
+            await self._host.wait(progress.ended)
+            return progress.ended.result()
+        if not progress.returned:
+            raise RuntimeError(
+                "this call must wait for an earlier one, and `invoke` would block the event loop"
+                " on which that runs. In an async node, use `await node.ainvoke(...)`"
+            )
+        return progress.returned[-1]
 
     async def _run_in(self, task: Task) -> None:
         if len(self._calls) < 2:
@@ -125,8 +139,8 @@ class Turn:
     async def _follow_edits(self, journal: Journal, task: Task) -> None:
         loop = task.loop
         source, at = loop.checkpoint_metadata.get("source"), loop.prev_checkpoint_config
-        while journal.is_new and source == "update" and at is not None:
-            if (edited := await self._host.load(loop.checkpointer, at)) is None:
+        while self._saver and journal.is_new and source == "update" and at is not None:
+            if (edited := await self._host.load(self._saver, at)) is None:
                 return
             journal.inherit(edited)
             source, at = edited.metadata.get("source"), edited.parent_config
@@ -139,9 +153,7 @@ class Turn:
             jobs = [self._job(number, journal) for number in wave]
             reads = self._node._is_read(self._calls[wave[0]])
             for outcome in await self._host.run(jobs, reads=reads):
-                if isinstance(outcome, Exception):
-                    raise outcome
-                self._outputs.append(self._state.restored(outcome))
+                self._outputs.append(self._as_output(outcome))
                 if journal is not None:
                     journal.finished(self._outputs[-1])
                 if leaves_graph(outcome):
@@ -151,10 +163,17 @@ class Turn:
 
     async def _save(self, journal: Journal) -> None:
         """A crash in a later call must not make the run that resumes repeat this one."""
-        assert self._task is not None
-        loop = self._task.loop
-        if loop.checkpointer is not None and loop.durability != "exit":
-            await self._host.save(loop.checkpointer, *journal.to_save())
+        if self._saver and self._task and self._task.loop.durability != "exit":
+            await self._host.save(self._saver, *journal.to_save())
+
+    def _as_output(self, outcome: Any) -> Any:
+        """An agent that a tool runs can answer for it, with a command for this graph."""
+        here = self._config.get("configurable", {}).get("checkpoint_ns")
+        if isinstance(outcome, ParentCommand) and outcome.args[0].graph == here:
+            return dataclasses.replace(outcome.args[0], graph=None)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return self._state.restored(outcome)
 
     def _job(self, number: int, journal: Journal | None) -> Job:
         call, runtime = self._calls[number], self._runtime
