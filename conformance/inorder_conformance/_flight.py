@@ -143,6 +143,7 @@ class Flight:
         if waiting and (waiting[0] or not self._held):
             ahead = self.calls[: waiting[0]]
             self._until(lambda: self._ended(ahead), self._patience + _LEAST_TO_START * self._held)
+        if waiting and (len(self.calls) > 1 or not self._held):  # later ones may be starting too
             self._until(lambda: False, max(self._patience / 5, _LEAST_TO_REST))
         if waiting and not self.is_over:
             return waiting[0]

@@ -252,6 +252,9 @@ class Judge:
             for variant, story in anomaly.stories(form).items()
             if story.fits(self.can) and not (self._terms.any_order and story.races())
         }
+        if self._terms.any_order and "effect-repeated-after-kill" in self.disclaims:
+            # It may run that later call twice, which is no fault of the kind being looked for.
+            stories = {n: story for n, story in stories.items() if not story.kills_ahead()}
         if form == "functions":
             return stories
         # Commands are dear. Drafts show most of what a cache does, and functions what a loop does.

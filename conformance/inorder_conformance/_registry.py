@@ -8,11 +8,12 @@ from inorder_conformance._agents.profile import BUNDLED
 from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._freeform import FREE_FORM
 from inorder_conformance._integrated import INTEGRATED
+from inorder_conformance._node_targets import NODE_TARGETS
 from inorder_conformance._results import DIVERGENT, Audit, Verdict
 from inorder_conformance._target import ConformError, Launch, Target
 from inorder_conformance._targets import TARGETS
 
-DEFAULT = ("reference", "inorder", "inorder-lease0", "root-hash", "langgraph")
+DEFAULT = ("reference", "inorder", "inorder-lease0", "root-hash", "langgraph-node")
 """What is audited when no target is named."""
 
 SEEDED = "seeded:"
@@ -54,6 +55,7 @@ KNOWN = {
         ),
         *INTEGRATED,
         *TARGETS,
+        *NODE_TARGETS,
     )
 }
 

@@ -248,6 +248,17 @@ class Story:
             for one, other in itertools.permutations(calls, 2)
         )
 
+    def kills_ahead(self) -> bool:
+        """Whether a kill finds a call held, with a later one that a runtime may have started."""
+        killed = (
+            s.calls for s in self.steps if isinstance(s, Turn) and Kill in map(type, s.during)
+        )
+        return any(
+            one.hold and not later.only_reads and later.approval != "deny"
+            for calls in killed
+            for one, later in itertools.combinations(calls, 2)
+        )
+
     def undrafted(self) -> "Story":
         """The story for a runtime that only remembers: the agent itself issues each draft."""
         steps: list[Step] = []

@@ -1,7 +1,11 @@
 """A small report with every verdict, a hostile runtime's text, and a probe of an environment."""
 
 import os
+from pathlib import Path
 
+from inorder_conformance._integrated import INTEGRATED
+from inorder_conformance._node_targets import NODE_TARGETS
+from inorder_conformance._reports import saved
 from inorder_conformance._results import (
     Audit,
     Counterexample,
@@ -11,10 +15,16 @@ from inorder_conformance._results import (
     Report,
     Verdict,
 )
+from inorder_conformance._targets import TARGETS
 
+THIRD_PARTY = (*TARGETS, *NODE_TARGETS, *INTEGRATED)
 HOSTILE = (
     '"><script>alert(1)</script><img src=x onerror=1> ]]> | **[a](b)** \x1b[2J\x00\ud800\u202e'
 )
+
+
+def committed(target):
+    return saved.load(Path(__file__).parents[2] / f"docs/reports/{target.name}.json").audits[0]
 
 
 def report(text="plain"):

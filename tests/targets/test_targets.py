@@ -37,7 +37,7 @@ def assert_ordered(result):
 
 
 def test_langgraphs_race_is_found_in_its_own_environment_and_shrunk_to_two_calls():
-    result = audited(lookup("langgraph"), *RACES)
+    result = audited(lookup("langgraph-node"), *RACES)
     assert result.runtime == "langgraph 1.3.6"
     assert_races(result)
 
@@ -52,6 +52,18 @@ def test_langgraphs_setting_orders_calls_except_under_ainvoke():
 def test_the_frameworks_that_this_project_installs(adapter, setting, check):
     here = launch(sys.executable, f"{ADAPTERS}.{adapter}{setting}")
     check(audited(Target("here", "", lambda _: here), RACES[0]))
+
+
+@pytest.mark.parametrize("name", ["langgraph", "pydantic-ai", "openai-agents"])
+def test_an_integration_holds_a_turn_through_an_approval_a_cancel_and_a_fork(name):
+    anomalies = ("effect-during-approval", "effect-after-cancel", "fork-keeps-decision")
+    result = audited(lookup(f"{name}-inorder"), *anomalies)
+    assert [finding.verdict for finding in result.findings] == [Verdict.PASS] * 3
+
+
+def test_langgraph_resumes_from_its_checkpointer_after_a_kill():
+    [finding] = audited(lookup("langgraph-inorder"), "finished-call-repeated").findings
+    assert finding.verdict is Verdict.PASS
 
 
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)

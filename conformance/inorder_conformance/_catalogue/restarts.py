@@ -36,7 +36,7 @@ def finished_call_repeated(c: Cast) -> list[Story]:
     append, bounce = act("append", path=c.a, text=c.new), act("bounce", label=c.old)
     return [
         story({}, _killed(first, held(second))),
-        story({}, turn(second), _killed(append, bounce, allowed(first), held(last, "end"))),
+        story({}, turn(second), _killed(append, bounce, allowed(first), held(last))),
         story({}, _killed(first, first, allowed(second))),
     ]
 

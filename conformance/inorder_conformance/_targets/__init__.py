@@ -64,6 +64,12 @@ TARGETS: tuple[Target, ...] = (
     ),
     *_framework("langgraph", "LangGraph's ToolNode", "langgraph:LangGraph", "max_concurrency=1"),
     _racing(
+        "langgraph-node",
+        "LangGraph's ToolNode, given the whole turn at once",
+        "langgraph:LangGraphNode",
+        pins="langgraph",
+    ),
+    _racing(
         "langgraph-ainvoke",
         "LangGraph's ToolNode, with max_concurrency=1 under ainvoke",
         "langgraph:LangGraphAinvoke",
@@ -76,6 +82,7 @@ TARGETS: tuple[Target, ...] = (
         "openai_agents:OpenAiAgents",
         "max_function_tool_concurrency=1",
     ),
+    _racing("google-adk", "Google ADK's Runner", "google_adk:GoogleAdk"),
     *_framework(
         "smolagents", "smolagents' ToolCallingAgent", "smolagents:Smolagents", "max_tool_threads=1"
     ),

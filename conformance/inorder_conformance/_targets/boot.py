@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 _KEPT = ("HOME", "PATH", "TMPDIR", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
-_SILENCED = {
+SILENCED = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
@@ -63,7 +63,7 @@ def _import_the_package() -> Any:
 def main(adapter: str) -> None:
     kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
     os.environ.clear()
-    os.environ.update(kept, **_SILENCED)
+    os.environ.update(kept, **SILENCED)
     os.chdir(Path.home())  # some packages read a .env from the working directory
     os.umask(0o022)
     sys.addaudithook(keep_to_loopback)
