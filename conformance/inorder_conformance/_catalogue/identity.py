@@ -1,6 +1,7 @@
 """A result answers the wrong call."""
 
 from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn
+from inorder_conformance._scripts import SCRIPTS, Script
 from inorder_conformance._story import (
     Configure,
     Draft,
@@ -173,11 +174,17 @@ def lossy_result(c: Cast) -> Story:
     return c.stale({}, call if c.harm else act("read", path=c.a))
 
 
-@anomaly(only="commands", slow=True, remembered=True)
+SCRIPTS["slow"] = Script("sleep 1.5; echo done", "read")
+
+
+@anomaly(variants=2, only="commands", fixed=True, remembered=True)
 def replayed_timeout(c: Cast) -> Story:
-    """An early run is held up until it times out. The call, which would finish at once, gets that
-    timeout.
+    """An early run is held up until it times out, and the call, which would finish at once, gets
+    that timeout. Or a slow run answers a call that would time out.
     """
+    if c.variant and c.harm:
+        slow = act("script", name="slow")
+        return story({}, draft(slow), turn(slow.but(timeout=0.3)))
     read = act("read", path=c.a).but(timeout=1.0)
     guess = Draft((read.but(hold=("start",)),), (Wait(1.2),)) if c.harm else draft(read)
     return story({c.a: file(c.old)}, guess, turn(read))
