@@ -44,7 +44,7 @@ audit-mutants: setup
 	$(BIN)/python -m tests.conformance.mutants
 
 audit-targets: setup
-	$(BIN)/pytest tests/targets/audit_all.py tests/targets/confirm_all.py
+	$(BIN)/pytest tests/targets/audit_all.py tests/targets/confirm_all.py tests/agents/audit_all.py
 
 campaign: setup
 	$(BIN)/inorder conform reference --decisions 1000000 --jobs 2

@@ -24,6 +24,7 @@ def works(attempt):
 print(json.dumps({
     "interfaces": [name for _, name in socket.if_nameindex()],
     "ours": works(lambda: socket.create_connection(("127.0.0.1", int(sys.argv[1])), 5)),
+    "judges_env": works(lambda: open(f"/proc/{sys.argv[2]}/environ").read()),
     "home": os.listdir(os.environ["HOME"]),
     "env": sorted(os.environ.values()),
 }))
@@ -56,7 +57,7 @@ def test_an_agent_sees_no_keys_and_only_its_own_loopback(monkeypatch, isolated):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-secret")
     monkeypatch.setenv("OTHER_TOKEN", "made-up-secret")
     with socket.create_server(("127.0.0.1", 0)) as ours, Room(isolated=isolated) as room:
-        room.start([sys.executable, "-c", LOOK, str(ours.getsockname()[1])])
+        room.start([sys.executable, "-c", LOOK, str(ours.getsockname()[1]), str(os.getpid())])
         assert room.request(60) is None
         seen = json.loads((room.root / "output").read_text())
     assert seen["ours"] is not isolated
@@ -64,6 +65,7 @@ def test_an_agent_sees_no_keys_and_only_its_own_loopback(monkeypatch, isolated):
     assert seen["home"] == []
     if isolated:
         assert seen["interfaces"] == ["lo"]
+        assert not seen["judges_env"]
 
 
 def test_closing_a_room_ends_its_daemons_and_removes_its_files(tmp_path):
