@@ -30,6 +30,7 @@ class _Run:
         self._installed: dict[tuple[int, str], str] = {}
         self._promoting: tuple[int, list[str]] = (0, [])
         self._head = 0
+        self._by_value: set[int] = set()
 
     def event(self, event: dict[str, Any]) -> None:
         match event["type"]:
@@ -38,8 +39,11 @@ class _Run:
                 self._probed[event["candidate"]] = []
             case "Begin":
                 self._head, self._probed = event["call"], {}
+                self._by_value.clear()
             case "Probed":
                 self._probed.setdefault(event["candidate"], []).extend(event["versions"])
+                if event.get("by_value"):
+                    self._by_value.add(event["candidate"])
             case "Installed":
                 candidate, writes = self._promoting
                 for version in event["versions"]:
@@ -66,7 +70,9 @@ class _Run:
             if found != wanted:
                 return f"{resource} was read at version {wanted!r} and found at {found!r}"
         admitted = set(answer.get("caveats", ()))
-        if "by_value" not in admitted and any(read.get("kind") == "value" for read in reads):
+        by_value = answer["candidate"] in self._by_value
+        by_value |= any(read.get("kind") == "value" for read in reads)
+        if by_value and "by_value" not in admitted:
             return "a read was compared by value alone, and the commit does not say so"
         self.held += not admitted & {"by_value", "overlap"}
         return None

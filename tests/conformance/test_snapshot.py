@@ -5,8 +5,8 @@ import json
 import pytest
 
 from inorder_conformance import _judge
-from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._snapshot import Snapshots, check_snapshots
+from inorder_conformance._story import Draft, Story, Turn, act, file
 from inorder_conformance._target import ConformError
 from tests.conformance.support import audited, judge_of
 
@@ -15,7 +15,9 @@ from tests.conformance.support import audited, judge_of
 def log():
     """A chain of two candidates, both reused: the second read what the first wrote."""
     with judge_of("reference") as judge:
-        return judge._play(CATALOGUE["broken-lineage"].twin("functions")).history.log
+        calls = act("duplicate", source="b", path="a"), act("read", path="a")
+        steps = (Draft(calls), *(Turn((call,)) for call in calls))
+        return judge._play(Story({"a": file("old"), "b": file("new")}, steps)).history.log
 
 
 def doctored(log, kind, change):
@@ -39,6 +41,7 @@ def test_a_real_log_shows_snapshot(log):
         ("Begin", lambda e: e.update(call=99), "not at the head"),
         ("Finish", lambda e: e.update(candidate=99), "had not finished"),
         ("Finish", lambda e: e["record"]["reads"][0].update(kind="value"), "by value alone"),
+        ("Probed", lambda e: e.update(by_value=True), "by value alone"),
     ],
 )
 def test_a_doctored_log_does_not(log, kind, change, problem):
