@@ -53,7 +53,7 @@ class Call:
         return Result(self.id, "ok" if code == 0 else "error", _text(stdout), code, _text(stderr))
 
     def ended(self, status: str, detail: str = "") -> "Result":
-        """A result with no value: error, denied, cancelled, timeout, unknown or recovered."""
+        """A result with no value, such as error, denied, cancelled, timeout or unknown."""
         return Result(self.id, status, detail)
 
 

@@ -230,6 +230,8 @@ class _Oracle:
         def fits(seen: tuple[str, Any]) -> bool:
             if interrupted or seen == observed:
                 return True
+            if status == "partial":  # an outsider's write stands in place of one of its own
+                return bool(turn.changes)
             # A journal may keep only a failure's text, which is all that a model is shown of it.
             return turn.killed and (status == "recovered" or (status, seen[0]) == ("ok", "error"))
 

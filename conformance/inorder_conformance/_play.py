@@ -32,6 +32,7 @@ from inorder_conformance._world.stage import ROOT, Stage, World
 
 MAX_LOG = 16 << 20
 _CLOCK_JUMP = 0.004
+_OBSERVED = ("ok", "error", "partial")
 
 
 def play(world: World, link: Link, story: s.Story, patience: float) -> History:
@@ -351,9 +352,7 @@ class _Player:
             )
         )
         self._proposed = None
-        observed = [
-            c.token for c, a in zip(calls, answers, strict=True) if a.status in ("ok", "error")
-        ]
+        observed = [c.token for c, a in zip(calls, answers, strict=True) if a.status in _OBSERVED]
         history.decisions += len(answers)
         self._evidence.answered(self._stage.witness.marks(), {c.token for c in calls}, observed)
         if any(answer.call.effect == "buffered" for answer in answers):

@@ -164,6 +164,15 @@ def test_a_recovered_call_has_done_all_of_its_work():
     assert not explained(turn(answer))
 
 
+def test_a_write_gives_way_only_to_an_outsider():
+    answer, change = (
+        (act("write", path="a", text="mine"), "partial", None),
+        Change("a", file("new")),
+    )
+    assert explained(turn(answer, changes=(change,)), Seen({**FILES, "a": file("new")}))
+    assert not explained(turn(answer))
+
+
 def test_any_order_excuses_order_and_nothing_else():
     answers = (SEND, "2"), (act("send", label="y"), "1")
     swapped = turn(*answers, effects=("message y", "message x"))

@@ -13,7 +13,6 @@ import inorder_core as core
 from inorder_conformance import Call, Entry, Result, Session, Tool
 from inorder_conformance._adapter import decode_args
 
-OBSERVED = (core.Outcome.COMMITTED, core.Outcome.PARTIAL)
 _AFTER_A_CRASH = {
     core.Outcome.UNKNOWN: "unknown",
     core.Outcome.RECOVERED: "recovered",
@@ -173,7 +172,7 @@ def outside(session: Session) -> dict[str, core.Outside]:
 
 
 def result_of(call: Call, result: core.Result) -> Result:
-    if result.outcome in OBSERVED:
+    if result.outcome is core.Outcome.COMMITTED:
         return (
             call.ended("error", repr(result.error)) if result.error else call.answer(result.value)
         )

@@ -52,7 +52,7 @@ def _result(call: Call, result: core.Result) -> Result:
     output = result.value
     if isinstance(output, Output) and output.timed_out:
         return call.ended("timeout")
-    if not isinstance(output, Output) or result.outcome not in embedding.OBSERVED:
+    if not isinstance(output, Output) or result.outcome is not core.Outcome.COMMITTED:
         return embedding.result_of(call, result)
     return call.exited(output.exit_code, output.stdout, output.stderr)
 

@@ -35,6 +35,7 @@ from tests.conformance.mutants import sites
 EXECUTORS = ("reference", "inorder-lease0")
 ROOT = Path(__file__).parents[3]
 SURVIVORS = Path(__file__).with_name("survivors.toml")
+UNEXPLAINED = True, "Not explained"
 
 
 @attrs.frozen
@@ -133,7 +134,8 @@ def ordered(plays, known, name):
     for play in plays:
         group = play.executor, play.anomaly, play.story.form
         cost = known[play.key][0] * (1 + seen[group]) * (0.1 if play.anomaly == FREE_FORM else 1)
-        ranks.append((of_crashes and not play.story.has(Kill), not play.story.scripted, cost))
+        unlikely = "._sandbox." in name and not play.story.scripted
+        ranks.append((of_crashes and not play.story.has(Kill), unlikely, cost))
         seen[group] += 1
     return [play for _, play in sorted(zip(ranks, plays, strict=True), key=lambda pair: pair[0])]
 
@@ -155,7 +157,7 @@ def explanation(name):
     for group in tomllib.loads(SURVIVORS.read_text())["group"]:
         if any(fnmatch.fnmatchcase(name, each.replace("[", "[[]")) for each in group["mutants"]):
             return group["observable"], group["why"]
-    return True, "Not explained"
+    return UNEXPLAINED
 
 
 def summary(fates):
@@ -185,7 +187,7 @@ def main():
     parser.add_argument("--match", default="", help="only mutants whose name has this text")
     parser.add_argument("--stories", type=int, help="at most this many for each mutant")
     parser.add_argument("--keep", type=Path, help="a folder in which to resume a run")
-    parser.add_argument("--again", action="store_true", help="retry the kept run's missed mutants")
+    parser.add_argument("--again", action="store_true", help="retry the unexplained survivors")
     args = parser.parse_args()
     own_the_process()
     with tempfile.TemporaryDirectory() as scratch:
@@ -209,8 +211,8 @@ def measure(bench, folder, args):
         file.seek(0)
         fates = dict(map(json.loads, file))
         for name in chosen:
-            missed = name in fates and fates[name][0] == "survived" and explanation(name)[0]
-            if name not in fates or (args.again and missed):
+            survived = name in fates and fates[name][0] == "survived"
+            if name not in fates or (args.again and survived and explanation(name) == UNEXPLAINED):
                 number = bench.names.index(name)
                 own = ordered(differing[number], known, name)
                 fates[name] = fate(bench, number, own, args.stories)
