@@ -12,7 +12,7 @@ from inorder_conformance._agents.profile import BUNDLED, Profile
 from inorder_conformance._target import ConformError
 
 CONTROL, SEEDED, LOOP = "agent-control", "agent-seeded:", "inorder-loop"
-WATCHED = {f"{name}+inorder": name for name in ("pi", "opencode", "codex")}
+WATCHED = {f"{name}-inorder": name for name in ("pi", "opencode", "codex")}
 # The watcher has a session of its own, as it has when a user starts it in another terminal.
 _UNDER_WATCH = """inorder=("$1" -m inorder) && "${inorder[@]}" hook "$2" --write >&2 &&
 setsid --fork "${inorder[@]}" watch >/dev/null && "${inorder[@]}" watch --wait && exec "${@:3}"

@@ -78,6 +78,7 @@ class _Watcher:
         self._loop = asyncio.get_running_loop()
         self._stop = asyncio.Event()
         self._clients: set[asyncio.Task[None]] = set()
+        self._followed: set[int] = set()
         self._shown: dict[str, str] = {}
 
     async def serve(self, listener: socket.socket) -> None:
@@ -99,6 +100,9 @@ class _Watcher:
             for client in self._clients:
                 client.cancel()
             await asyncio.gather(*self._clients, return_exceptions=True)
+            for process in self._followed:
+                self._loop.remove_reader(process)
+                os.close(process)
 
     def _show_changes(self) -> None:
         rows = self._drafting.states()
@@ -145,6 +149,7 @@ class _Watcher:
 
     async def _run(self, channel: socket.socket, pid: int, request: _Request) -> None:
         if why := request.unlike or peers.difference(pid) or self._unservable(request):
+            self._follow(pid, request.command, None)
             channel.send(_client.PLAIN)
             self._show(("plain", request.command, why))
             return
@@ -161,7 +166,7 @@ class _Watcher:
                     return
                 found = result.reason
             why = why or found
-        self._follow(pid, calls[0])
+        self._follow(pid, request.command, calls[0])
         channel.send(_client.PLAIN)
         self._show(("ran", request.command, why or ""))
 
@@ -215,19 +220,26 @@ class _Watcher:
             await self._reply(channel, (output.stdout, output.stderr + remark, output.exit_code))
             self._show(("reused", request.command, ""))
 
-    def _follow(self, pid: int, call: Call) -> None:
-        """The client becomes bash, so its end is the command's."""
+    def _follow(self, pid: int, command: str, call: Call | None) -> None:
+        """The client becomes bash, so its end is the command's. The drafter hears of `call`."""
+        name = object()
+
+        def ended(process: int | None) -> None:
+            if process is not None:
+                self._loop.remove_reader(process)
+                self._followed.remove(process)
+                os.close(process)
+            self._engine.running_elsewhere(command)
+            if call is not None:
+                self._drafting.ended_elsewhere(name)
+
+        self._engine.running_elsewhere(command)
+        if call is not None:
+            self._drafting.began_elsewhere(name, call)
         try:
             process = os.pidfd_open(pid)
         except (OSError, AttributeError):  # Some builds of Python lack it.
-            self._drafting.began_elsewhere(pid, call)
-            self._drafting.ended_elsewhere(pid)
-            return
-
-        def ended() -> None:
-            self._loop.remove_reader(process)
-            os.close(process)
-            self._drafting.ended_elsewhere(process)
-
-        self._drafting.began_elsewhere(process, call)
-        self._loop.add_reader(process, ended)
+            ended(None)
+        else:
+            self._followed.add(process)
+            self._loop.add_reader(process, ended, process)
