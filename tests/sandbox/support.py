@@ -17,10 +17,16 @@ import tempfile
 import time
 from pathlib import Path
 
+import pytest
+
 from inorder._sandbox import Sandbox
 
 UNPRIVILEGED = 54321
 PYTHON = shutil.which("python3", path="/usr/bin:/bin") or sys.executable
+TWO_WAYS = pytest.mark.parametrize(
+    "lab", ["root", "sanitized"][bool(os.geteuid()) :], indirect=True
+)
+"""For slow tests. The sanitized helper runs as the unprivileged user."""
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 
 

@@ -6,7 +6,9 @@ import random
 import pytest
 
 from inorder._sandbox import promotion
-from tests.sandbox.support import enter_user_namespace, mount, python, snapshot
+from tests.sandbox.support import TWO_WAYS, enter_user_namespace, mount, python, snapshot
+
+pytestmark = TWO_WAYS
 
 TREE = "mkdir d; echo 1 > a; ln a b; ln a d/c; echo 2 > one"
 LOOK = (

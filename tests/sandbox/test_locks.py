@@ -6,7 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.sandbox.support import python
+from tests.sandbox.support import TWO_WAYS, python
+
+pytestmark = TWO_WAYS
 
 TRIES = {
     "flock-shared": "fcntl.flock(f := open('lock'), fcntl.LOCK_SH | fcntl.LOCK_NB)",

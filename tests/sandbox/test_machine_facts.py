@@ -7,7 +7,9 @@ import struct
 
 import pytest
 
-from tests.sandbox.support import enter_user_namespace, mount
+from tests.sandbox.support import TWO_WAYS, enter_user_namespace, mount
+
+pytestmark = TWO_WAYS
 
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS, SIOCSIFADDR, SIOCGIFADDR, SIOCGIFCONF = 0x8914, 0x8916, 0x8915, 0x8912
@@ -45,7 +47,7 @@ def test_a_program_that_prints_facts_prints_the_hosts(lab):
     paths = (
         "/proc/self/mountinfo /proc/mounts /proc/thread-self/mounts /proc/self/cgroup "
         "/proc/self/uid_map /proc/self/oom_score_adj /proc/net/if_inet6 /proc/net/route "
-        "/proc/cgroups "
+        "/proc/cgroups /proc/xen/nothing /sys/nothing "
         "/proc/sys/kernel/pid_max /proc/sys/net/core/somaxconn /proc/sys/nothing /proc/sys/vm "
         "/sys/devices/system/cpu/online /sys/class/net/lo/mtu /proc/sys/vm/drop_caches"
     )

@@ -261,7 +261,11 @@ def test_a_copy_within_the_kernel_from_outside_the_overlays(lab):
     source = lab.elsewhere / "a"
     lab.given(f"echo 1 > {source}")
     code = "os.copy_file_range(os.open('{}', 0), os.open('copy', os.O_CREAT | os.O_WRONLY), 9)"
-    assert "copy_file_range" in lab.refused(python(code.format(source)))
+    lab.matches_bash(python(f"print({code.format(source)})"))
+    ends = f"a, b = os.open('{source}', 0), os.open('b', os.O_CREAT | os.O_WRONLY)"
+    copies = "[os.copy_file_range(a, b, *n) for n in [(1,), (9, 0, 5), (9,), (9,)]]"
+    lab.matches_bash(python(f"{ends}; print({copies}, os.lseek(a, 0, 1), os.lseek(b, 0, 1))"))
+    lab.matches_bash(python(f"{ends}; os.copy_file_range(a, os.open('b', os.O_APPEND | 1), 1)"))
     lab.matches_bash(f"cp {source} a; cat {source} > b", python(code.format("a")))
 
 

@@ -8,6 +8,7 @@ NO_CURE = (
 _APART = "or move that step into a command of its own"
 
 _CURES = (
+    (r"hsperfdata_", "keep Java from looking at other JVMs: JAVA_TOOL_OPTIONS=-XX:-UsePerfData"),
     (
         r"depends on the time|purpose is the time|was last read|shows what has no version",
         f"leave out what asks for the time or the machine's state, {_APART}",
@@ -17,7 +18,7 @@ _CURES = (
         "point that cache or output at the workspace, $HOME or $TMPDIR, which a run may write",
     ),
     (
-        r"another overlay|copy_file_range",
+        r"another overlay",
         "put $TMPDIR, the tool's cache and the workspace under one folder, such as $HOME",
     ),
     (
@@ -39,7 +40,7 @@ _CURES = (
         r"open for writing|^holders:|^(flock|fcntl)-",
         "stop the editor, server or language server that holds it, or give each a cache of its own",
     ),
-    (r"no file lease", "sudo sysctl fs.leases-enable=1, or use a workspace on a disk"),
+    (r"waited for|it slept while", f"start what it waits for inside the command, {_APART}"),
     (
         r"another owner|has an ACL|cannot search|cannot be re(?:ad|ached)|unreachable|opened a way",
         "give those files to your user and primary group, with plain permissions",

@@ -6,7 +6,9 @@ A file in /proc or /sys gets the treatment of the first pattern that it matches:
     identity  the same for a link that names a namespace. It cannot be opened
     counter   it moves like a clock, so reading it only makes the run timed
     own       it describes the process, which may write it too
-    barred    like a file that matches nothing, it is a barrier
+    barred    it is a barrier
+
+A file that matches nothing is barred if the host has it. Otherwise its absence is a fact.
 """
 
 import hashlib
@@ -24,8 +26,8 @@ _POLICY = (
     # The settings of a process that change nothing else.
     ("own", _self("comm coredump_filter")),
     ("counter", "/proc/ /proc/self/ /proc/self/task /proc/self/task/"),
-    ("counter", _self("auxv cmdline environ fd fd/ limits maps smaps smaps_rollup stat statm")),
-    ("counter", _self("status")),
+    ("counter", _self("auxv cmdline environ fd fd/ limits maps smaps smaps_rollup stat")),
+    ("counter", _self("status statm")),
     ("counter", "/proc/cpuinfo /proc/loadavg /proc/meminfo /proc/stat"),
     ("counter", "/proc/sys/kernel/random/uuid /proc/sys/kernel/random/entropy_avail"),
     ("counter", "/sys/devices/system/cpu/*_cur_freq /sys/devices/system/node/*/meminfo"),
@@ -42,12 +44,13 @@ _POLICY = (
     ("fact", "/proc/net/if_inet6 /proc/net/ipv6_route /proc/net/route"),
     ("fact", "/sys /sys/fs /sys/fs/cgroup /sys/fs/cgroup/* /sys/kernel/mm/* /sys/hypervisor/*"),
     ("fact", "/sys/devices/system/* /sys/class/net /sys/class/net/*"),
-    ("fact", "/sys/class/dmi/* /sys/devices/virtual/dmi/*"),
+    ("fact", "/sys/module/*/parameters/* /sys/class/dmi/* /sys/devices/virtual/dmi/*"),
 )
 PATTERNS = tuple(rule[0] + pattern for rule, patterns in _POLICY for pattern in patterns.split())
 """As the helper takes them: each after the first letter of its treatment."""
 INTERFACES = "interfaces:all"
 
+_MOST_BYTES = 4 << 20
 _MESSAGE = struct.Struct("=IHHII")
 _ATTRIBUTE = struct.Struct("=HH")
 _GET_LINKS, _GET_ADDRESSES, _DUMP = 18, 22, 0x301
@@ -72,8 +75,12 @@ def of_fact(path: str) -> str:
             return _digest(os.fsencode(os.readlink(path)))
         if os.path.isdir(path):
             return _digest(os.fsencode("".join(f"{name}/" for name in os.listdir(path))))
-        with open(path, "rb") as file:
-            return _digest(file.read())
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+            value = b""
+            # /proc/sys refuses a read that is very large.
+            while len(value) < _MOST_BYTES and (part := file.read(1 << 16)):
+                value += part
+            return _digest(value)
     except OSError as error:
         return f"error {error.errno}"
 

@@ -1,5 +1,6 @@
 /* What the tracer does at each system call that the filter sends it. */
 #include "calls.h"
+#include "copies.h"
 #include "facilities.h"
 #include "files.h"
 #include "interfaces.h"
@@ -144,19 +145,6 @@ static void on_statfs(struct call *call, struct place place)
         incomplete("cannot examine the file system of %s: %m", node->path);
 }
 
-/* From outside an overlay it fails with EXDEV, on which these programs are known to fall back. */
-static void on_copy_range(struct call *call)
-{
-    char program[PATH_MAX];
-    if (tracee_link(call, "exe", program) &&
-        (!strcmp(program, "/usr/bin/cp") || !strcmp(program, "/usr/bin/cat") ||
-         !strcmp(program, "/usr/bin/install")))
-        return;
-    struct place from = FD(0);
-    if (from.node && !from.node->root)
-        barrier("the command used copy_file_range on %s, outside the overlays", from.node->path);
-}
-
 static void on_mknod(struct call *call, struct place place, mode_t mode)
 {
     if (S_ISCHR(mode) || S_ISBLK(mode))
@@ -214,7 +202,7 @@ static void on_prctl(struct call *call)
         return;
     case PR_SET_NAME: case PR_GET_NAME: case PR_GET_PDEATHSIG: case PR_GET_CHILD_SUBREAPER:
     case PR_GET_THP_DISABLE: case PR_GET_TIMERSLACK: case PR_GET_NO_NEW_PRIVS: case PR_GET_KEEPCAPS:
-    case PR_GET_AUXILIARY_VECTOR: case PR_FUTEX_TABLE:
+    case PR_GET_AUXILIARY_VECTOR: case PR_FUTEX_TABLE: case PR_SET_PTRACER:
     case PR_CAPBSET_READ: case PR_GET_DUMPABLE: case PR_SET_VMA: case PR_SET_CHILD_SUBREAPER:
     case PR_SET_THP_DISABLE: case PR_SET_TIMERSLACK: case PR_SET_NO_NEW_PRIVS:
         return;

@@ -29,7 +29,8 @@ static const short harmless[] = {
 
     SYS_mmap, SYS_mprotect, SYS_munmap, SYS_mremap, SYS_msync, SYS_madvise, SYS_brk, SYS_mlock,
     SYS_munlock, SYS_mlock2, SYS_mincore, SYS_membarrier, SYS_pkey_alloc, SYS_pkey_free,
-    SYS_pkey_mprotect, SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind, SYS_mseal,
+    SYS_pkey_mprotect, SYS_get_mempolicy, SYS_set_mempolicy, SYS_mbind, SYS_mseal, SYS_mlockall,
+    SYS_munlockall,
 
     SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
     SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd, SYS_eventfd2,

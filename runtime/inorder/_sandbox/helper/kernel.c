@@ -31,10 +31,15 @@ static struct kernel_file *find(const char *path)
 
 static enum treatment treatment_of(const char *path)
 {
-    for (size_t i = 0; i < config.readable.count && !strstr(path, ".."); i++)
+    if (strstr(path, ".."))
+        return BARRED;
+    for (size_t i = 0; i < config.readable.count; i++)
         if (!fnmatch(config.readable.at[i] + 1, path, 0))
             return (enum treatment)*config.readable.at[i];
-    return BARRED;
+    /* A program that asks which machine this is looks for many files that it does not have. */
+    bool of_a_process = within(path, "/proc/self") || within(path, "/proc/1") ||
+                        within(path, "/proc/net") || strstr(path, "/./");
+    return !of_a_process && access(path, F_OK) && errno == ENOENT ? FACT : BARRED;
 }
 
 /* Takes the descriptor. A directory's value is its names, each with a slash after it. */

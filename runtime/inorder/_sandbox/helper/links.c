@@ -64,6 +64,11 @@ static struct group identity_of(struct node *node)
     return (struct group){makedev(s->stx_dev_major, s->stx_dev_minor), s->stx_ino, .origin = node};
 }
 
+bool has_link_groups(void)
+{
+    return groups;
+}
+
 static bool in_upper(const struct node *node, struct stat *status)
 {
     char path[2 * PATH_MAX];

@@ -1,6 +1,7 @@
 #pragma once
 #include "walk.h"
 
+bool has_link_groups(void);
 bool is_original(const struct place *place);
 bool is_shared(const struct place *place);
 void links_unbind(const struct place *place);

@@ -4,12 +4,39 @@
 #include "links.h"
 #include "report.h"
 #include "tracee.h"
+#include "util.h"
 #include "walk.h"
 
+#include <search.h>
 #include <sys/file.h>
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* A database takes its locks thousands of times. */
+static bool is_repeated(const struct call *call, const char *mode)
+{
+    static void *seen;
+    char name[24], link[PATH_MAX], key[PATH_MAX + 32];
+    snprintf(name, sizeof name, "fd/%d", (int)call->arg[0]);
+    if (!tracee_link(call, name, link))
+        return false;
+    snprintf(key, sizeof key, "%s:%s", mode, link);
+    if (tfind(key, &seen, by_text))
+        return true;
+    if (!surveying) /* where a refused call must be refused again */
+        remember(format("%s", key), &seen, by_text);
+    return false;
+}
 
 static void note_lock(struct call *call, const char *family, bool exclusive)
 {
+    char mode[24];
+    snprintf(mode, sizeof mode, "%s-%s", family, exclusive ? "exclusive" : "shared");
+    if (!has_link_groups() && is_repeated(call, mode))
+        return;
     struct place place = walk_fd(call, (int)call->arg[0]);
     struct node *node = place.node ? place.node : place.former;
     if (place.kernel)
@@ -20,8 +47,6 @@ static void note_lock(struct call *call, const char *family, bool exclusive)
         barrier("the command locked %s, outside the overlays", node->path);
     if (is_shared(&place)) /* the overlay has a lock for each name */
         soft_barrier("the command locked %s, which has other hard links", node->path);
-    char mode[32];
-    snprintf(mode, sizeof mode, "%s-%s", family, exclusive ? "exclusive" : "shared");
     if (!node->error)
         report("lock", node->path, mode);
 }

@@ -7,7 +7,8 @@
  * A file calls and includes only those that come after it here, as a test checks:
  *
  *   the loop       main calls
- *   the handlers   network interfaces facilities signals locks programs move files status listing
+ *   the handlers   network interfaces facilities signals locks programs
+ *   for files      copies move files status listing
  *   the notes      times space
  *   what is known  links usage writers walk waits kernel tree kinds tracee
  *   the sandbox    watch limits jail filter

@@ -78,7 +78,7 @@ static struct place in_kernel(const struct kernel_file *file)
 }
 
 /* A deleted file is out of our sight, so nothing may reach its other names through it. */
-static struct place deleted_file(const struct call *call, char *link)
+static struct place deleted_file(char *link)
 {
     const struct kernel_file *fact = kernel_file_behind(link);
     if (fact)
@@ -88,9 +88,7 @@ static struct place deleted_file(const struct call *call, char *link)
     for (char *name; node && (name = strsep(&link, "/"));)
         if (*name)
             node = tree_find(node, name);
-    bool looking = call->number == SYS_fstat || call->number == SYS_newfstatat ||
-                   call->number == SYS_statx;
-    if (node && node->flags & SHARED && !looking)
+    if (node && node->flags & SHARED)
         barrier("the command used %s, a hard link that it had deleted", node->path);
     return (struct place){.error = ENOENT, .former = node};
 }
@@ -160,7 +158,7 @@ static bool through_proc(struct call *call, char **rest, bool follow, char targe
         return true;
     if (**rest)
         barrier("the command used a directory that was deleted");
-    deleted_file(call, target);
+    deleted_file(target);
     return false;
 }
 
@@ -252,7 +250,7 @@ struct place walk_fd(struct call *call, int fd)
     if (!path_of(call, fd, path))
         return nowhere;
     if (is_deleted(path))
-        return deleted_file(call, path);
+        return deleted_file(path);
     if (!strcmp(path, "/proc") && call->number == SYS_getdents64)
         barrier("the command listed the processes");
     if (within(path, "/proc") || within(path, "/sys"))
