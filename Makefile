@@ -3,6 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
 
+.PHONY: toolchains toolchains-each-kind
 .PHONY: setup test lint check-spec check-spec-deep conform audit-targets campaign differential \
 	audit-mutants matrices setup-actionlint prove mutate bench pins pythons transfers
 
@@ -68,6 +69,13 @@ mutate: setup
 
 bench: setup
 	$(BIN)/python -m bench
+
+# These need micromamba. The first rewrites the table in docs/toolchains.md.
+toolchains: setup
+	$(BIN)/python -m bench.toolchains --all --record
+
+toolchains-each-kind: setup
+	$(BIN)/python -m bench.toolchains --each-kind
 
 pins: setup
 	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable > constraints.txt
