@@ -5,6 +5,7 @@ on that answer. If no candidate passes, the second runs the whole text, so a mis
 """
 
 import asyncio
+import contextlib
 import functools
 import os
 import re
@@ -22,7 +23,7 @@ from inorder._commands.workspace import Workspace
 from inorder._executor.driver import Driver, Listener
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Ending, RealRun, Work
-from inorder_core import Call, Effect, Result
+from inorder_core import Call, Effect, Outcome, Result
 from inorder_core.driver import NO_CANDIDATE
 
 _MOST_BYTES = 16 << 20
@@ -205,6 +206,10 @@ class Splitter(Listener):
             self._lines.put(pipeline.unfiltered, reused.ending.value.stdout.count(b"\n"))
         elif pipeline.may_stop:
             self._servable.put(pipeline, pipeline.filters[-1].passed_all(result.value.stdout))
+        elif ticket._ending is not None and result.outcome is Outcome.COMMITTED:
+            head = Call(COMMAND_TOOL, {**ticket.call.args, "command": pipeline.unfiltered})
+            with contextlib.suppress(TypeError, ValueError):  # Its owner may have changed it.
+                self._driver.expect(CommandWork(head, self._space), ticket._ending)
 
     def _is_promising(self, pipeline: Pipeline) -> bool:
         lines, first = self._lines.get(pipeline.unfiltered), pipeline.filters[0]

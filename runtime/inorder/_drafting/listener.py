@@ -131,13 +131,16 @@ class Drafting(Listener):
 
     def finished(self, early: Early) -> None:
         call, ending, record = early.work.call, early.ending, early.record
+        is_check = self.checks is not None and self.checks.named_by(call) is not None
         if early.flaw or record is None or not record.intact:
-            self._scheduler.failed(call)
+            # A check is nearly always running when an edit comes, and that is not its fault.
+            if not (is_check and early.flaw.endswith("changed during the run")):
+                self._scheduler.failed(call)
         else:
             wrote = bool(record.writes)
             self._scheduler.finished(call, ending.seconds, ending.overhead, wrote=wrote)
             lasts = not early.overdue(self._driver.stamp() + _LEAST_SHELF_LIFE)
-            if lasts and self.checks is not None and self.checks.named_by(call):
+            if lasts and is_check:
                 self._scheduler.proved(call)
         self._plan_soon()
 

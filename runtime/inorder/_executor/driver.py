@@ -329,6 +329,10 @@ class Driver:
 
     # Candidates
 
+    def expect(self, work: Work, ending: Ending) -> None:
+        """A candidate for this work should cost about what that run did."""
+        self._patience.learn(work.action.key, ending)
+
     def is_live(self, early: Early) -> bool:
         return self.controller.candidate(early.id) is not None
 
