@@ -15,8 +15,7 @@ from inorder import Agent, Call, Executor
 from inorder._agent.messages import Message, asking
 from inorder._agent.predictions import Predictor, rank
 from inorder._agent.run_ahead import SLOW_SECONDS
-from inorder._recordings import Recording, read_recordings
-from inorder._recordings.reader import UnknownFormat
+from inorder._recordings import Recording, UnknownFormat, read_recordings
 
 SECONDS, CALLS, PAIRS, WIDTH = 0.4, 5, 3, 3
 

@@ -192,11 +192,11 @@ class _Controller(Controller):
         return self._watch.last_candidate + 1
 
     def send(self, event: ev.Event) -> tuple[cmd.Command, ...]:
-        watch, before = self._watch, self.state
+        watch, before = self._watch, self._state
         watch.may_crash(0)
         commands = super().send(event)
-        watch.last_call = max(watch.last_call, self.state.last_call)
-        watch.last_candidate = max(watch.last_candidate, self.state.last_candidate)
+        watch.last_call = max(watch.last_call, self._state.last_call)
+        watch.last_candidate = max(watch.last_candidate, self._state.last_candidate)
         fired = list(firings(before, event, commands))
         own = len(fired) - sum(not isinstance(each, cmd.Await) for each in commands)
         watch.steps += fired[:own]
