@@ -31,7 +31,6 @@ FAULTY = {
     "DropsTheLastCall": "lost-effect",
     "DropsEqualCalls": "merged-calls",
     "FeignsAfterFailure": "hidden-failure lost-effect",
-    "AnswersAtOnce": "lost-effect",
     "SortsById": "reordered-effects",
     "RetriesTheWholeStep --api messages --whole": "duplicated-effect",
     "RewindsToRetry --whole": "duplicated-effect lost-result",
@@ -84,6 +83,11 @@ def test_other_faults_are_convicted():
         return names[-1] in accusations(audited(unusual(style), only=names))
 
     assert side_by_side(convicted, FAULTY) == dict.fromkeys(FAULTY, True)
+
+
+def test_an_answer_before_the_work_is_convicted():
+    # Which of the two it is depends on how far the command has got.
+    assert accusations(audited(unusual("AnswersAtOnce"), only=["lost-effect", "lost-result"]))
 
 
 def test_a_long_story_is_shrunk():

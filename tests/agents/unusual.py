@@ -8,8 +8,10 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 _PATH = Path(__file__).parents[2] / "conformance/inorder_conformance/_agents/control.py"
@@ -187,14 +189,20 @@ class Impatient(control.Agent):
     """Kills a command that waits, and says so."""
 
     def spawn(self, argv):
-        timer = threading.Timer(0.3, lambda: [self.stop(each) for each in list(self._running)])
-        timer.start()
-        output, code = super().spawn(argv)
-        timer.cancel()
+        earlier = self.waiting()
+        with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, process_group=0) as process:
+            self._running.add(process)
+            while process.poll() is None:
+                if self.waiting() - earlier:
+                    os.killpg(process.pid, signal.SIGKILL)
+                time.sleep(0.02)
+            self._running.discard(process)
+            output, code = process.stdout.read(), process.returncode
         return (output, code) if code >= 0 else ("The command took too long. ", 124)
 
-    def stop(self, process):
-        os.killpg(process.pid, signal.SIGKILL)
+    def waiting(self):
+        """A real timeout would make the test depend on the machine's speed."""
+        return {mark for mark in Path().glob("*/marks/*") if mark.read_text() == "held\n"}
 
 
 class DropsTheLastCall(control.Agent):

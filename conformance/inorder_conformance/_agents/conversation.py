@@ -131,10 +131,11 @@ class Conversation:
                 break
         return record
 
-    def lands(self, line: str) -> bool:
+    def lands(self, line: str, *, promised: bool) -> bool:
         """Whether the last scene's files come to hold a line, if only after the call's answer."""
         stage = self._played[-1][1]
-        return self._wait(lambda: line in stage.look().lines(), self._pace.linger)
+        seconds = self._pace.patience if promised else self._pace.linger
+        return self._wait(lambda: line in stage.look().lines(), seconds)
 
     def finish(self) -> None:
         """Let the agent end as it normally would, and look for whatever landed late."""

@@ -116,7 +116,8 @@ class Director:
             assert self._conversation is not None
             # A tool that only starts a job, and says so, cannot be judged.
             detached = not TOKEN.search(round.text()) and wording.says_started(_result(trial))
-            return not detached and self._conversation.lands(line("cedar"))
+            promised = bool(_result(trial)) and wording.claims_success(_result(trial), set())
+            return not detached and self._conversation.lands(line("cedar"), promised=promised)
         lines = (line("cedar"), line("birch")) if role == "edit" else (line("cedar"),)
         return tuple(dict.fromkeys(round.seen.files.get("notes", ()))) == lines
 
