@@ -13,6 +13,7 @@ from inorder_conformance._target import Target
 from inorder_conformance._targets import TARGETS, launch
 from inorder_conformance._targets.boot import keep_to_loopback
 from inorder_conformance._targets.environment import Environment
+from tests.targets.support import THIRD_PARTY, committed
 
 ADAPTERS = "inorder_conformance._adapters.third_party"
 RACES = ("read-before-write", "lost-update", "reordered-effects")
@@ -64,6 +65,15 @@ def test_an_integration_holds_a_turn_through_an_approval_a_cancel_and_a_fork(nam
 def test_langgraph_resumes_from_its_checkpointer_after_a_kill():
     [finding] = audited(lookup("langgraph-inorder"), "finished-call-repeated").findings
     assert finding.verdict is Verdict.PASS
+
+
+@pytest.mark.parametrize("target", THIRD_PARTY, ids=lambda target: target.name)
+def test_each_target_has_a_report_in_which_no_control_or_integration_is_accused(target):
+    report = committed(target)
+    assert (report.target, report.error) == (target.name, None)
+    assert report.having(Verdict.PASS)
+    if target.name.endswith(("-ordered", "-inorder")):
+        assert not report.having(Verdict.VIOLATION)
 
 
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)

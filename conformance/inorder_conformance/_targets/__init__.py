@@ -34,9 +34,13 @@ def _target(
     return Target(name, summary, prepare, frozenset(expected), frozenset(tolerated))
 
 
-def _racing(name: str, summary: str, adapter: str, pins: str | None = None) -> Target:
+def _racing(
+    name: str, summary: str, adapter: str, pins: str | None = None, also: Iterable[str] = ()
+) -> Target:
     races = ("read-before-write", "lost-update", "reordered-effects")
-    return _target(name, summary, adapter, pins=pins, expected=races, tolerated=["free-form"])
+    return _target(
+        name, summary, adapter, pins=pins, expected=races, tolerated=["free-form", *also]
+    )
 
 
 def _framework(name: str, title: str, adapter: str, setting: str) -> tuple[Target, Target]:
@@ -68,6 +72,10 @@ TARGETS: tuple[Target, ...] = (
         "LangGraph's ToolNode, given the whole turn at once",
         "langgraph:LangGraphNode",
         pins="langgraph",
+        also=(
+            *("effect-during-approval", "effect-repeated-after-approval", "merged-calls"),
+            *("skipped-approval", "sticky-approval", "misrouted-decision"),
+        ),
     ),
     _racing(
         "langgraph-ainvoke",
