@@ -4,7 +4,7 @@ READY := .venv/ready
 HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
 
 .PHONY: toolchains toolchains-each-kind
-.PHONY: setup test lint check-spec check-spec-deep conform audit-targets campaign differential \
+.PHONY: docs setup test lint check-spec check-spec-deep conform audit-targets campaign differential \
 	audit-mutants matrices setup-actionlint prove mutate bench pins pythons transfers
 
 setup: $(READY)
@@ -70,12 +70,17 @@ mutate: setup
 bench: setup
 	$(BIN)/python -m bench
 
-# These need micromamba. The first rewrites the table in docs/toolchains.md.
+# These need micromamba. The first rewrites the table in docs/reference/toolchains.md.
 toolchains: setup
 	$(BIN)/python -m bench.toolchains --all --record
 
 toolchains-each-kind: setup
 	$(BIN)/python -m bench.toolchains --each-kind
+
+docs: matrices
+	$(BIN)/python -m manual
+	$(BIN)/python -m inorder_conformance._catalogue > docs/reference/anomalies.md
+	$(BIN)/mkdocs build
 
 pins: setup
 	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable > constraints.txt

@@ -3,6 +3,7 @@
 import enum
 import importlib
 import inspect
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -32,6 +33,7 @@ _NOTICE = "`make docs` writes this page from the code."
 
 
 def generated() -> dict[Path, str]:
+    os.environ["MSWEA_SILENT_STARTUP"] = "1"
     return {
         REFERENCE / "api.md": "\n".join(_api()),
         REFERENCE / "command-line.md": "\n".join(_command_line()),

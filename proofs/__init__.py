@@ -1,1 +1,1 @@
-"""Evidence that goes beyond model checking. docs/verification.md says what it shows."""
+"""Evidence that goes beyond model checking. docs/explanation/verification.md says what it shows."""

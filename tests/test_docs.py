@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from manual.pages import generated
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -53,3 +55,8 @@ def test_a_wrong_example_and_a_dead_link_are_noticed(tmp_path):
     page.write_text("# Here\n```python\nassert 1 == 2\n```\n[a](gone.md) [b](#here) [c](#there)\n")
     assert "AssertionError" in run(examples(page), tmp_path).stderr
     assert broken_links(page) == [("gone.md", ""), ("", "there")]
+
+
+def test_the_references_are_what_the_code_generates():
+    stale = [page.name for page, text in generated().items() if page.read_text() != text]
+    assert stale == [], "run `make docs`"

@@ -1,1 +1,1 @@
-"""The executor's speed, as paired ratios. `docs/benchmarks.md` has the method."""
+"""The executor's speed, as paired ratios. `docs/explanation/figures.md` has the method."""

@@ -10,7 +10,7 @@ from bench.toolchains.kits import SetupError
 from bench.toolchains.tools import TOOLS, try_tool
 from bench.toolchains.trial import Outcome
 
-PAGE = Path(__file__).parents[2] / "docs/toolchains.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/toolchains.md"
 USERS = ("root", "user")
 QUICK = ("make", "prove")
 EACH_KIND = ("mypy", "node-test", "ninja", "go-vet", "cargo-check")

@@ -17,7 +17,7 @@ PROTOCOL = 1
 
 @dataclass(frozen=True)
 class Declaration:
-    """What a runtime does, and what it promises. `docs/adapters.md` lists the words."""
+    """What a runtime does, and what it promises. `docs/reference/adapters.md` lists the words."""
 
     name: str
     version: str = ""

@@ -142,7 +142,7 @@ def test_every_request_of_the_judge_fits_the_schema(monkeypatch):
 
 
 def test_the_manuals_adapter_works_with_the_standard_library_alone(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "adapters.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/adapters.md").read_text()
     source = re.search(r"```python\n(.*?)```", page, re.S)[1]
     (tmp_path / "inorder_conformance").symlink_to(Path(inorder_conformance.__file__).parent)
     ending = "from inorder_conformance import serve\nserve(Serial())\n"
@@ -171,7 +171,7 @@ def test_what_a_runtime_prints_does_not_reach_the_protocol():
 
 
 def test_the_manual_lists_the_schemas_capabilities_and_the_catalogue_uses_them_all():
-    page = (Path(__file__).parents[2] / "docs" / "adapters.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/adapters.md").read_text()
     declaration = _link.validator("request").schema["$defs"]["declaration"]
     capabilities = set(declaration["properties"]["capabilities"]["items"]["enum"])
     assert all(f"`{capability}`" in page for capability in capabilities)

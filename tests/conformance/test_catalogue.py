@@ -28,7 +28,7 @@ def test_every_anomaly_has_a_seeded_fault():
 
 
 def test_the_manual_is_current():
-    page = Path(__file__).parents[2] / "docs" / "anomalies.md"
+    page = Path(__file__).parents[2] / "docs/reference/anomalies.md"
     assert page.read_text() == manual(), f"run python -m inorder_conformance._catalogue > {page}"
 
 

@@ -192,7 +192,7 @@ def test_every_property_holds_in_some_model():
 
 
 def test_the_manual_gives_each_model_and_its_recorded_states():
-    manual = (PATH.parent.parent / "docs/model-checking.md").read_text()
+    manual = (PATH.parent.parent / "docs/reference/model-checking.md").read_text()
     for model in MANIFEST.models:
         row = re.search(rf"^\| .*`{model.name}`.*$", manual, re.M)
         assert row, model.name

@@ -1,4 +1,4 @@
-"""Print ``docs/anomalies.md``."""
+"""Print ``docs/reference/anomalies.md``."""
 
 from inorder_conformance._catalogue import CATALOGUE, FAMILIES
 from inorder_conformance._catalogue.anomaly import Anomaly
@@ -6,9 +6,9 @@ from inorder_conformance._catalogue.anomaly import Anomaly
 _OPENING = """\
 # The anomalies
 
-<!-- Generated: python -m inorder_conformance._catalogue > docs/anomalies.md -->
+<!-- Generated: python -m inorder_conformance._catalogue > docs/reference/anomalies.md -->
 
-[`inorder conform`](conformance.md) tests a runtime for these {count} ways of differing from a
+[`inorder conform`](../how-to/audit.md) tests a runtime for these {count} ways of differing from a
 serial run. Each is listed with the [capabilities](adapters.md#capabilities) that all of its stories
 need. `inorder conform seeded:NAME --only NAME` shows it happen, step by step, in a runtime seeded
 with that fault.

@@ -35,7 +35,7 @@ def violations(report: Report) -> str:
             runtime(audit),
             escaped(finding.anomaly),
             escaped(finding.note),
-            f"[`{name}`](reports/replays/{name})",
+            f"[`{name}`](../reports/replays/{name})",
         ]
         for audit in report.audits
         for finding in audit.having(Verdict.VIOLATION)

@@ -22,7 +22,7 @@ class Agent:
     """Asks a model, runs its calls on an executor, and repeats until it gives a final message.
 
     Without a `mode`, the history is exactly that of a loop that runs one call at a time.
-    `docs/agent.md` has the options.
+    `docs/how-to/agent.md` has the options.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
 """An account of each call and candidate, for the log and for observers.
 
-`docs/logs.md` lists the fields. Times are seconds since the executor opened.
+`docs/reference/formats.md` lists the fields. Times are seconds since the executor opened.
 """
 
 import contextvars

@@ -1,6 +1,6 @@
 """The Linux sandbox: runs a command on overlays, records what it read, and promotes what it wrote.
 
-It gathers evidence and never decides to commit. `docs/sandbox.md` explains how it works.
+It gathers evidence and never decides to commit. `docs/reference/sandbox.md` explains how it works.
 """
 
 from inorder._sandbox.box import Sandbox
