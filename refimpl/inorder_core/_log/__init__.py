@@ -1,1 +1,1 @@
-"""The versioned JSON-lines log of the controller's steps. `docs/reference/formats.md` has the format."""
+"""The versioned JSON-lines log of the controller's steps. See `docs/reference/formats.md`."""

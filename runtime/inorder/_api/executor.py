@@ -27,7 +27,8 @@ def _folder(workspace: StrPath) -> str:
 class Executor:
     """Runs an agent's calls early and side by side, and answers them as a serial run would.
 
-    It belongs to the event loop on which it is first used. `docs/how-to/executor.md` has the options.
+    It belongs to the event loop on which it is first used.
+    `docs/how-to/executor.md` has the options.
     """
 
     recovered: tuple[Recovery, ...]
