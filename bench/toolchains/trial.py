@@ -21,8 +21,8 @@ import inorder
 Answer = tuple[str, str, int]
 _LEASE_SECONDS = 600.0
 _UNSTEADY = re.compile(
-    r"(?<=Duration ).*|duration_ms:? [\d.]+|\d\d:\d\d:\d\d|, estimated \d+ s|pid=\d+|0x[\da-f]{8,}"
-    r"| \([\d.]+ ?m?s\)|\([\d.]+=setup.*|Files=.*|Finished in .*"
+    r"Duration .*|duration_ms:? [\d.]+|\d\d:\d\d:\d\d|, estimated \d+ s|pid=\d+|0x[\da-f]{8,}"
+    r"| \([\d.]+ ?m?s\)|\([\d.]+=setup.*|\(\d+\)(?= panicked)|Files=.*|Finished in .*"
     r"|\s*\b\d[\d.]* ?(?:ms|s|sec|seconds)\b"
 )
 """Times, process ids and addresses, as the tools print them."""
@@ -76,8 +76,11 @@ def _next_second() -> None:
 
 def _lay_out(trial: Trial) -> None:
     for name in ("work", "home", "tmp"):
-        shutil.rmtree(Path(trial.folder, name), ignore_errors=True)
-        Path(trial.folder, name).mkdir()
+        folder = Path(trial.folder, name)
+        if folder.exists():  # tox leaves folders that their owner may not write
+            subprocess.run(["chmod", "-R", "u+rwx", folder], check=True)
+            shutil.rmtree(folder)
+        folder.mkdir()
     for home in trial.homes:
         shutil.copytree(home, Path(trial.folder, "home"), dirs_exist_ok=True)
     os.chdir(Path(trial.folder, "work"))
