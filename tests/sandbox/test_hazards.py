@@ -153,6 +153,11 @@ def test_a_rename_between_overlays(lab):
     lab.env["HOME"] = str(lab.elsewhere / "home")
     lab.given("mkdir ~; : > a")
     assert "another overlay" in lab.refused("mv a ~")
+    assert "another overlay" in lab.refused("exec 3> ~/n; mv ~/n a; echo 1 >&3")
+    if Mounts.read().point_of(str(lab.ws)) == Mounts.read().point_of(str(lab.elsewhere)):
+        move = python("os.rename(os.path.expanduser('~/n'), 'a')")
+        made = "echo 1 > ~/n; chmod 750 ~/n"
+        lab.matches_bash(f"{made}; {move}\ncat a; ls ~", f"{made}; mv ~/n b; stat -c %a a b")
 
 
 def test_an_edit_promoted_after_a_real_build_is_newer_than_it(lab):

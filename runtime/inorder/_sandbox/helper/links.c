@@ -189,7 +189,7 @@ void links_carry(const struct place *place)
     pin(node, group);
 }
 
-static bool has_attributes(int fd)
+bool has_attributes(int fd)
 {
     char names[4096];
     ssize_t size = flistxattr(fd, names, sizeof names);
@@ -199,7 +199,7 @@ static bool has_attributes(int fd)
     return size < 0 && errno == ERANGE;
 }
 
-static bool copy_into(int copy, int source, const struct statx *status)
+bool copy_into(int copy, int source, const struct statx *status)
 {
     ssize_t copied;
     while ((copied = sendfile(copy, source, NULL, 1 << 30)) > 0) {}

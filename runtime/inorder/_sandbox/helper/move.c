@@ -94,6 +94,39 @@ static void move_directory(struct call *call, struct place from, struct place to
     answer(call, 0);
 }
 
+static bool may_change(const struct node *directory)
+{
+    return !faccessat(jail.view, view_path(directory), W_OK | X_OK, 0);
+}
+
+/* Compilers make their output in a temporary folder and then rename it. Where the two overlays are
+ * really one mount, we move a plain file of the run's own by copying it, if nothing could tell. */
+static bool moved_across(struct call *call, struct place from, struct place to, unsigned flags)
+{
+    const struct root *a = from.node->root, *b = to.node->root;
+    bool free_or_file = to.error == ENOENT ? !to.slashed : IS(REG, to) && !flags && !to.indirect;
+    if (!a || !b || a->node->base.stx_mnt_id != b->node->base.stx_mnt_id || !IS(REG, from) ||
+        from.indirect || !free_or_file || from.node->error != ENOENT ||
+        from.status.stx_nlink != 1 || is_shared(&from) || !may_change(from.node->parent) ||
+        !may_change(to.node->parent) || file_is_in_use(from.node))
+        return false;
+    const char *source = view_path(from.node), *target = view_path(to.node);
+    int original = openat(jail.view, source, O_RDONLY);
+    bool plain = original >= 0 && !has_attributes(original);
+    if (plain) {
+        note_rename(&from, &to);
+        int copy = EXISTS(to) && unlinkat(jail.view, target, 0)
+                       ? -1
+                       : openat(jail.view, target, O_WRONLY | O_CREAT | O_EXCL, 0600);
+        if (copy < 0 || !copy_into(copy, original, &from.status) || unlinkat(jail.view, source, 0))
+            incomplete("cannot move %s to another overlay: %m", from.node->path);
+        close(copy);
+        answer(call, 0);
+    }
+    close(original);
+    return plain;
+}
+
 void on_rename(struct call *call, struct place from, struct place to, unsigned flags)
 {
     if (flags & ~(unsigned)RENAME_NOREPLACE)
@@ -101,8 +134,11 @@ void on_rename(struct call *call, struct place from, struct place to, unsigned f
     if (!from.node || !to.node)
         return;
     /* The kernel looks at the mounts before it looks for the names. */
-    if (from.node->root != to.node->root)
+    if (from.node->root != to.node->root) {
+        if (moved_across(call, from, to, flags))
+            return;
         barrier("the command moved %s to another overlay", from.node->path);
+    }
     if (!from.node->root)
         barrier("the command moved %s, outside the overlays", from.node->path);
     if (!EXISTS(from) || to.error == EACCES || from.indirect || to.indirect ||

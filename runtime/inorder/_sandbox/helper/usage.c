@@ -67,6 +67,25 @@ bool directory_is_in_use(const struct node *directory)
     return any_process(stands_in, directory->path);
 }
 
+static bool has_open(int process, const char *path)
+{
+    DIR *descriptors = fdopendir(openat(process, "fd", O_RDONLY | O_DIRECTORY));
+    bool found = has_mapped(process, path);
+    for (struct dirent *entry; descriptors && !found && (entry = readdir(descriptors));) {
+        char target[PATH_MAX] = "";
+        found = readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) > 0 &&
+                !strcmp(target, path);
+    }
+    if (descriptors)
+        closedir(descriptors);
+    return found;
+}
+
+bool file_is_in_use(const struct node *file)
+{
+    return any_process(has_open, file->path);
+}
+
 bool file_is_mapped(const struct node *file)
 {
     return any_process(has_mapped, file->path);
