@@ -95,6 +95,12 @@ Picky(s, c) == Eligible(s, c) /\ c.guess = NoGuess /\ c.record.observation # Obs
 \* A prediction binds the candidate that was made on it, but not that one's descendants.
 OwnGuessOnly(s, c) == Eligible(s, c) /\ c.guess = NoGuess
 
+\* A step ends before the head has chosen.
+Unsettled(s, e) == Apply(s, e)
+
+\* The head is not told that the candidate which it waits for has finished, or has gone.
+KeepWaiting(m) == m
+
 \* A candidate starts while an operand is in flight.
 LaunchAtOnce(s, c) == TRUE
 

@@ -4,10 +4,10 @@
 (* a run really read and wrote, and of what the agent is told.  None calls *)
 (* a check of the controller, so none weakens when a check is broken.      *)
 (***************************************************************************)
-EXTENDS Protocol
+EXTENDS Types
 
 \* The agent and the outside world see some serial run.  Init includes S!Init, so this gives S!Spec.
-RefinesSerial == [][S!Next]_visible
+RefinesSerial == [][UNCHANGED visible \/ S!Next]_visible
 
 \* The agent is about to be given the result of a candidate, whose sandbox is Box.
 Reusing == Due("Answer") /\ Order.candidate # None
@@ -31,7 +31,7 @@ NoFalseAccept ==
     IN /\ \E v \in S!Whole : \E u \in Earlier(v, slack) : Order.observation = Observation(u)
        /\ S!Landed = Writes(S!Call.tool) \ Range(Order.conflicts)
 
-\* Snapshot.  All that a reused run read, the clock aside, was current at its commit point.
+\* Snapshot.  All that a reused or resumed run read, but the clock, was current at its commit point.
 CurrentIn(w) ==
   \A i \in DOMAIN Box.view :
     LET r == Tool[Box.tool].reads[i] IN r # "clock" => Box.view[i] = w[r]
@@ -39,7 +39,7 @@ CurrentIn(w) ==
 HasReads == ~Tool[Box.tool].opaque /\ Range(Tool[Box.tool].reads) \ {"clock"} # {}
 
 Snapshot ==
-  Reusing /\ HasReads /\ "by_value" \notin Order.caveats =>
+  (Due("Resume") \/ (Reusing /\ "by_value" \notin Order.caveats)) /\ HasReads =>
     ghost.moments # <<>> /\ CurrentIn(ghost.moments[1])
 
 \* Less than Snapshot: the reads were current together at some moment of the validation.
@@ -116,12 +116,24 @@ NoGuessPublished ==
   Reusing => \A g \in Box.guesses :
     g.call < S!Current /\ answers[g.call] = S!Ended("committed", g.observation, {})
 
-\* A candidate does not start while an earlier call has yet to produce one of its operands.
+\* A candidate does not start while an ancestor or an earlier call has yet to produce an operand.
 WaitsForOperands ==
   Due("Launch") =>
-    \A i \in S!Open :
-      (Box.call = None \/ i < Box.call) /\ calls[i].standing # "crashed" =>
-        ~("server" \in Writes(calls[i].tool) \cap Range(Tool[Box.tool].reads))
+    /\ Order.basis \subseteq Boxes({"done"})
+    /\ \A i \in S!Open :
+         (Box.call = None \/ i < Box.call) /\ calls[i].standing # "crashed" =>
+           ~("server" \in Writes(calls[i].tool) \cap Range(Tool[Box.tool].reads))
+
+\* An opaque read runs early only as a declared one, of a call that is approved like all before it,
+\* none of which has declared a write.  It never runs on a candidate's writes.
+OpaqueWaits ==
+  /\ \A c \in Boxes({"running", "done"}) : LET box == driver.boxes[c] IN
+       Tool[box.tool].opaque /\ box.view # <<>> =>
+         "opaque" \in Tool[box.tool].declares /\ box.call # None /\ box.under = Nothing
+  /\ Due("Launch") /\ "opaque" \in Tool[Box.tool].declares =>
+       \A i \in S!Current..Box.call :
+         /\ calls[i].standing = "approved"
+         /\ Tool[calls[i].tool].declares \cap {"buffered", "irreversible"} = {}
 
 \* The controller and the driver agree on what is going on, so no sandbox or intent is left behind.
 InStep ==
@@ -131,6 +143,8 @@ InStep ==
           /\ (driver.probe.reads # <<>>) = (core.head.phase = "validating")
           /\ Landing = (core.head.phase = "promoting")
           /\ (journal # NoIntent) = core.head.journalled
+          /\ LandingIs("failed") =>  \* A driver that cannot resume is not told to.
+               \A c \in Range(Step(core, Failure(InDoubt, FALSE)).out) : c.type # "Resume"
 
 (***************************************************************************)
 (* Progress.  Every issued call is answered, provided that the driver      *)
@@ -148,6 +162,25 @@ FairSpec == Spec /\ WF_vars(Duty)
 
 Progress == \A n \in 1..MaxCalls : Len(calls) >= n ~> Len(answers) >= n
 
+(***************************************************************************)
+(* TLC caches nothing under ENABLED, so with two candidates WF is too slow *)
+(* to check.  This asks the same without it.  At any moment, all that is   *)
+(* not a duty may stop for good, and a call left open is then a deadlock.  *)
+(* With no deadlock, the protocol can go on while a call is open, and the  *)
+(* fairness says only that it does.                                        *)
+(***************************************************************************)
+
+Hang ==
+  /\ ~ghost.hung /\ ghost' = [ghost EXCEPT !.hung = TRUE]
+  /\ UNCHANGED <<visible, version, journal, core, driver>>
+
+HangingNext ==
+  \/ ~ghost.hung /\ Next
+  \/ Hang \/ Duty
+  \/ S!Open = {} /\ UNCHANGED vars
+
+HangingSpec == Init /\ [][HangingNext]_vars /\ ([]<><<TRUE>>_vars \/ []<>(S!Open = {}))
+
 -----------------------------------------------------------------------------
 (***************************************************************************)
 (* When others choose calls too, all of the above still holds, and so do   *)
@@ -155,10 +188,12 @@ Progress == \A n \in 1..MaxCalls : Len(calls) >= n ~> Len(answers) >= n
 (***************************************************************************)
 
 \* An irreversible effect has the agent's or the reviewer's word.  An unreviewed step only reads.
+\* A macro's step never runs for real.
 OnTheirWord ==
-  \A e \in Range(effects) : e.call # None =>
-    /\ calls[e.call].chooser # "drafter"
-    /\ e.resource \in Irreversible => calls[e.call].chooser \in {"agent", "reviewer"}
+  /\ \A e \in Range(effects) : e.call # None =>
+       /\ calls[e.call].chooser # "drafter"
+       /\ e.resource \in Irreversible => calls[e.call].chooser \in {"agent", "reviewer"}
+  /\ driver.real # NoRun => calls[driver.real.call].chooser # "macro"
 
 \* A step that was chosen on the strength of the one before goes ahead only if that one committed
 \* as expected.  Every step of a macro is such a step, back to its anchor, which is the agent's own.

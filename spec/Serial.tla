@@ -130,14 +130,16 @@ Write ==
   /\ UNCHANGED <<outside, calls, answers, trouble>>
   /\ \E targets \in SUBSET Missing \ {{}} : \E v \in Whole :
        LET writes == InOrder(targets)
+           Effect(i) == [call |-> Current, resource |-> writes[i]]
        IN /\ world' = After(writes, v, world)
-          /\ effects' = effects \o [i \in DOMAIN writes |-> [call |-> Current, resource |-> writes[i]]]
+          /\ effects' = effects \o [i \in DOMAIN writes |-> Effect(i)]
           /\ MayRead({u \in Whole : After(writes, u, world) = world'})
 
 Fail ==
   /\ UNCHANGED <<world, outside, calls, answers, effects, views>>
   /\ \E targets \in SUBSET Targets : trouble' = [trouble EXCEPT !.failed = @ \cup targets]
 
+\* One answer is added.  So written, TLC can check a step of this action but not generate one.
 Answer ==
   /\ Open # {} /\ UNCHANGED <<world, outside, calls, effects>> /\ trouble' = Calm
   /\ Len(answers') = Current /\ SubSeq(answers', 1, Len(answers)) = answers

@@ -45,7 +45,10 @@ Discreet ==
 \* A constraint that leaves only the calls that reuse a candidate.
 NoRealRun == ~Due("Run")
 
-\* An agent with a mind of its own: it appends, and then only looks.
+\* Agents with minds of their own.
 AppendThenLook(n) == IF n = 1 THEN {"append"} ELSE {"look"}
+SpreadThenThink(n) == IF n = 1 THEN {"spread"} ELSE {"think"}
+ScanSecond(n) == IF n = 2 THEN {"scan"} ELSE Tools \ {"scan"}
+DeployFirst(n) == IF n = 1 THEN {"deploy"} ELSE Tools \ {"deploy"}
 
 =============================================================================

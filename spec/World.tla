@@ -3,7 +3,7 @@
 (* What there is to read and write, and the tools that do so.  The promise *)
 (* and the protocol share this module.                                     *)
 (*                                                                         *)
-(*   x, y     local files, of which y is absent at first                   *)
+(*   x, y, z  local files, of which y and z are absent at first            *)
 (*   pipe     a local resource that a promotion cannot write               *)
 (*   server   the code that a local server has loaded                      *)
 (*   remote   an outside resource with a version probe                     *)
@@ -17,9 +17,11 @@ CONSTANT Tools  \* The names of the tools in use.
 Absent == 0
 
 InitialWorld ==
-  [x |-> 1, y |-> Absent, pipe |-> 0, server |-> 0, remote |-> 1, counter |-> 0, clock |-> 0]
+  [x |-> 1, y |-> Absent, z |-> Absent, pipe |-> 0,
+   server |-> 0, remote |-> 1, counter |-> 0, clock |-> 0]
 
 Resources == DOMAIN InitialWorld
+Local == {"x", "y", "z", "pipe"}  \* A sandbox can hold writes to these.
 
 \* Outsiders create, delete and overwrite, so they can also undo.  Counters and clocks only rise.
 OutsideValues(r, now) == IF r \in {"counter", "clock"} THEN {now + 1} ELSE {Absent, 1} \ {now}
@@ -43,6 +45,7 @@ Tool ==
    copy    |-> Does(<<"x">>, <<"y">>, {"read", "buffered"}),
    spread  |-> Does(<<"x">>, <<"x", "y">>, {"read", "buffered"}),
    salvage |-> [Does(<<"x">>, <<"x", "y">>, {"read", "buffered"}) EXCEPT !.carriesOn = TRUE],
+   scatter |-> Does(<<>>, <<"x", "y", "z">>, {"buffered"}),
    touch   |-> Does(<<>>, <<"y">>, {"buffered"}),
    feed    |-> Does(<<>>, <<"pipe">>, {"buffered"}),
    fetch   |-> Does(<<"remote", "x">>, <<>>, {"read", "external"}),
@@ -53,6 +56,8 @@ Tool ==
    tally   |-> Does(<<"counter">>, <<>>, {"irreversible"}),
    restart |-> [Does(<<"x">>, <<"server">>, {"irreversible"}) EXCEPT !.makes = {"server"}],
    query   |-> [Does(<<"server">>, <<>>, {"read"}) EXCEPT !.needs = {"server"}],
+   deploy  |-> [Does(<<"clock", "remote">>, <<"x">>, {"timed", "external", "buffered"})
+                  EXCEPT !.needs = {"server"}],
    \* These escalate in mid-run: to buffered, timed, opaque and irreversible.
    creep   |-> Does(<<"x">>, <<"x">>, {"read"}),
    glance  |-> Does(<<"clock">>, <<>>, {"pure"}),

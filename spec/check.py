@@ -1,11 +1,13 @@
 """Check the specification with TLC: `python -m spec.check`."""
 
 import os
+import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from difflib import get_close_matches
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +24,8 @@ _HEADINGS = {
     Kind.BROKEN: "What goes wrong in a broken variant",
     Kind.UNPROMISED: "What is not promised",
 }
+
+_PROGRESS = re.compile(r"Progress\(\d+\) at .*/min\), ([\d,]+) distinct states found")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -94,6 +98,8 @@ def _check(
         _report(model, result, ok=not found)
         faults += [f"{model.name}: {fault}" for fault in found]
         runs.append((model, result))
+    if whole and manifest.features:
+        _tabulate(manifest.features, judge.meetings(manifest, runs))
     passed = [result.states for _, result in runs if result.passed]
     print(
         f"\n{len(passed)} models hold, in {sum(passed):,} distinct states. "
@@ -114,17 +120,35 @@ def _explore(
     """Results by kind, and within a kind the largest first, so that no core idles at the end."""
     ordered = sorted(models, key=lambda model: (list(Kind).index(model.kind), -model.states))
 
+    ended = count(1)
+
     def explore(model: Model) -> Result:
+        def listen(line: str) -> None:
+            if found := _PROGRESS.match(line):
+                typer.echo(f"... {model.name}: {found[1]} of {model.states:,} states", err=True)
+
+        began = time.monotonic()
         try:
-            return judge.explore(manifest, model)
+            result = judge.explore(manifest, model, listen)
         except TlcError as error:
             raise TlcError(f"{model.name}: {error}") from error
+        seconds = time.monotonic() - began
+        typer.echo(f"[{next(ended)}/{len(models)}] {model.name}, {seconds:.0f} s", err=True)
+        return result
 
     with ThreadPoolExecutor(jobs) as pool:
         try:
             yield from zip(ordered, pool.map(explore, ordered), strict=True)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _tabulate(features: Sequence[str], table: Mapping[tuple[str, str], Sequence[str]]) -> None:
+    print("\nIn how many models each two features meet. The columns are in the rows' order.\n")
+    for row, feature in enumerate(features):
+        cells = "".join(f"{len(table[other, feature]):>3}" for other in features[:row])
+        print(f"{feature:<13}{cells}  .")
+    print(f"\n{sum(map(bool, table.values()))} of {len(table)} pairs meet.")
 
 
 def _report(model: Model, result: Result, *, ok: bool) -> None:

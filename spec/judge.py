@@ -1,20 +1,24 @@
 """Whether TLC did with each model what the manifest expects, and whether that proves anything."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
 
-from inorder._tlc import Result, Verdict, run
+from inorder._tlc import Result, Verdict, parse_value, run
 from spec.manifest import Manifest, Model
 
 MODULE = "MCProtocol"
-_BRIEF_STATES = 20_000  # Below this, compiling TLC well costs more than it saves.
+_BRIEF_STATES = 120_000  # Below this, compiling TLC well costs more than it saves.
+_MET = re.compile(r'^<< ?"met",\s+(\{.*?\})', re.M | re.S)
 _ACTION = re.compile(r"^<(\w+) line \d+, col \d+ to .* of module Protocol.*>: \d+:(\d+)$", re.M)
 
 
-def explore(manifest: Manifest, model: Model) -> Result:
+def explore(
+    manifest: Manifest, model: Model, listen: Callable[[str], object] = lambda line: None
+) -> Result:
     options = ["-coverage", "600"] if model.coverage else []
     brief = model.states < _BRIEF_STATES and not model.deep
-    return run(MODULE, manifest.config(model), options=options, brief=brief)
+    return run(MODULE, manifest.config(model), options=options, brief=brief, listen=listen)
 
 
 def figures(result: Result) -> dict[str, int]:
@@ -66,12 +70,29 @@ def actions_taken(result: Result) -> dict[str, int]:
     return taken
 
 
+def meetings(
+    manifest: Manifest, runs: Sequence[tuple[Model, Result]]
+) -> dict[tuple[str, str], list[str]]:
+    """For each two features, the models that hold and have both in play in one state."""
+    table: dict[tuple[str, str], list[str]] = {p: [] for p in combinations(manifest.features, 2)}
+    for model, result in runs:
+        met = [parse_value(text) for text in _MET.findall(result.output)] if result.passed else []
+        for pair, names in table.items():
+            if any(features.issuperset(pair) for features in met):
+                names.append(model.name)
+    return table
+
+
 def gaps(manifest: Manifest, runs: Sequence[tuple[Model, Result]]) -> Iterator[str]:
     """What a run of all the models has failed to show."""
     passed = [(model, result) for model, result in runs if result.passed]
     states = sum(result.states for _, result in passed)
-    if states < manifest.least_states:
-        yield f"the models that hold have {states:,} states, not {manifest.least_states:,}"
+    deep = any(model.deep for model, _ in runs)
+    if states < (least := manifest.least_deep_states if deep else manifest.least_states):
+        yield f"the models that hold have {states:,} states, not {least:,}"
+    for (one, other), names in meetings(manifest, runs).items():
+        if not names:
+            yield f"`{one}` and `{other}` meet in no model that holds"
     if not any(model.coverage for model, _ in passed):
         yield "no model that holds measures the coverage of actions"
     for decision in manifest.decisions:

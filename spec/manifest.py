@@ -12,11 +12,13 @@ from attrs import frozen
 
 PATH = Path(__file__).with_name("models.toml")
 VERSION = 1
+DEADLOCK = "deadlock"  # TLC looks for one in every model, so no configuration names it.
 
 Constant = int | list[str]
 
 _INHERITED = {"overrides", "also", "waive"}
-_OWN = {"kind", "about", "like", "violates", "states", "steps", "constraint", "coverage", "deep"}
+_FLAGS = {"coverage", "deep", "hangs"}
+_OWN = {"kind", "about", "like", "violates", "states", "steps", "constraint", *_FLAGS}
 
 
 class ManifestError(Exception):
@@ -43,8 +45,16 @@ class Model:
     constraint: str = ""
     coverage: bool = False
     deep: bool = False
+    hangs: bool = False
     states: int = 0  # Recorded for a model that holds.
     steps: int = 0  # Recorded for any other: the length of its shortest counterexample.
+
+    def assignments(self) -> list[str]:
+        return [
+            "CONSTANTS",
+            *(f"  {name} = {_literal(value)}" for name, value in self.constants.items()),
+            *(f"  {name} <- {other}" for name, other in self.overrides.items()),
+        ]
 
 
 @frozen
@@ -54,16 +64,20 @@ class Manifest:
     temporal_properties: Sequence[str]
     decisions: Sequence[str]
     least_states: int
+    least_deep_states: int = 0
+    features: Sequence[str] = ()  # Each two of them must meet in some model that holds.
 
     def config(self, model: Model) -> str:
         fair = any(name in self.temporal_properties for name in model.checks)
         properties = {*self.action_properties, *self.temporal_properties}
-        lines = [f"SPECIFICATION {'FairSpec' if fair else 'Spec'}", "CONSTANTS"]
-        lines += [f"  {name} = {_literal(value)}" for name, value in model.constants.items()]
-        lines += [f"  {name} <- {other}" for name, other in model.overrides.items()]
+        spec = "HangingSpec" if model.hangs else "FairSpec" if fair else "Spec"
+        lines = [f"SPECIFICATION {spec}", *model.assignments()]
         lines += [f"CONSTRAINT {model.constraint}"] if model.constraint else []
         lines += [f"{'PROPERTY' if n in properties else 'INVARIANT'} {n}" for n in model.checks]
-        return "\n".join([*lines, "INVARIANT Census", ""])
+        notes = (
+            ["INVARIANTS Census Meetings"] if model.kind is Kind.HOLDS and not model.deep else []
+        )
+        return "\n".join([*lines, *notes, ""])
 
 
 def load(path: Path = PATH) -> Manifest:
@@ -78,6 +92,8 @@ def load(path: Path = PATH) -> Manifest:
             data["temporal_properties"],
             data["decisions"],
             data["least_states"],
+            data.get("least_deep_states", 0),
+            data.get("features", ()),
         )
     except KeyError as error:
         raise ManifestError(f"Cannot read {path}: {error} is missing.") from error
@@ -116,7 +132,7 @@ def _model(name: str, data: Mapping[str, Any]) -> Model:
         name=name,
         kind=kind,
         constants={key: table[key] for key in defaults},
-        checks=[*checks, violates] if violates else checks,
+        checks=checks if violates in ("", DEADLOCK) else [*checks, violates],
         overrides={**base.get("overrides", {}), **own.get("overrides", {})},
         about=own["about"],
         **{key: own[key] for key in own.keys() & _OWN - {"kind", "about"}},

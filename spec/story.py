@@ -105,6 +105,8 @@ def _driver(action: str, old: State, new: State) -> Iterator[str]:
             yield "The resumed run strays from the early one."
         case "RealRead":
             yield f"The real run reads {new['driver']['real']['view'][-1]}."
+        case "Hang":
+            yield "From here on, every candidate and probe hangs."
         case "Crash":
             yield "The process crashes."
         case "Restart":

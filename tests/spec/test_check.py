@@ -6,11 +6,12 @@ import pytest
 from attrs import evolve
 from typer.testing import CliRunner
 
-from inorder._tlc import Result, Verdict, find_spec
+from inorder._tlc import Result, Verdict, find_spec, run
 from inorder_core._machine.commands import Cause, Caveat, Outcome
+from inorder_core._machine.state import Chooser
 from spec import judge, story
 from spec.check import app
-from spec.manifest import PATH, Kind, ManifestError, load
+from spec.manifest import DEADLOCK, PATH, Kind, ManifestError, load
 
 MANIFEST = load()
 MODELS = {model.name: model for model in MANIFEST.models}
@@ -113,6 +114,33 @@ def test_coverage_that_was_not_reported_is_no_pass():
     assert "no model that holds measures the coverage of actions" in gaps
 
 
+def test_features_must_be_in_play_together_and_not_just_switched_on(tmp_path):
+    """With one candidate, a chain is switched on and never made."""
+    text = SMALL.replace("[defaults]", 'features = ["draft", "hold", "chain"]\n[defaults]')
+    text += 'Features = ["draft", "hold", "chain"]\nMaxCandidates = 1\n'
+    done = check(tmp_path, "--record", text=text)
+    assert done.exit_code == 1
+    assert re.findall(r"FAILED: `(\w+)` and `(\w+)` meet in no model", done.output) == [
+        ("draft", "chain"),
+        ("hold", "chain"),
+    ]
+    assert "1 of 3 pairs meet" in done.output
+    assert "[1/1] small" in done.output
+
+
+def test_every_optional_feature_and_mode_must_meet_every_other():
+    text = (find_spec() / "Protocol.tla").read_text()
+    optional = re.findall(r'"(\w+)"', re.search(r"^AllFeatures ==.*?}", text, re.M | re.S)[0])
+    assert {*optional, *Chooser} - set(MANIFEST.features) == {Chooser.AGENT}
+
+
+def test_the_committed_configuration_checks_every_promise_and_its_hint_gives_a_counterexample():
+    config = (find_spec() / "MCProtocol.cfg").read_text()
+    assert {"TypeOK", *MODELS["chains"].checks} <= set(config.split())
+    result = run("MCProtocol", config.replace("\\* DependencyCheck", "DependencyCheck"), brief=True)
+    assert result.violated == "NoLostWrite"
+
+
 def test_an_unknown_model_is_an_error(tmp_path):
     done = check(tmp_path, "smal")
     assert done.exit_code == 2
@@ -170,7 +198,7 @@ def test_only_the_fault_can_refute_a_variant(name):
     base = MODELS[model.like]
     assert base.kind is Kind.HOLDS
     assert not base.deep
-    assert model.violates in base.checks
+    assert model.violates in (*base.checks, DEADLOCK)
     for key, value in model.constants.items():
         bound = base.constants[key]
         assert value <= bound if isinstance(value, int) else set(value) <= set(bound), key
@@ -188,12 +216,14 @@ def test_every_property_holds_in_some_model():
     code = re.sub(r"\(\*.*\*\)|\\\*.*", "", text)
     properties = {name for name in defined if len(re.findall(rf"\b{name}\b", code)) == 1}
     held = {p for m in MANIFEST.models if m.kind is Kind.HOLDS and not m.deep for p in m.checks}
-    assert properties - {"FairSpec"} == held
+    assert properties - {"FairSpec", "HangingSpec"} | {"TypeOK"} == held
 
 
-def test_the_manual_gives_each_model_and_its_recorded_states():
-    manual = (PATH.parent.parent / "docs/reference/model-checking.md").read_text()
-    for model in MANIFEST.models:
-        row = re.search(rf"^\| .*`{model.name}`.*$", manual, re.M)
-        assert row, model.name
-        assert model.kind is not Kind.HOLDS or f" {model.states:,} |" in row[0], model.name
+def test_the_manual_gives_the_recorded_totals_and_every_property():
+    manual = " ".join((PATH.parent.parent / "docs/reference/model-checking.md").read_text().split())
+    quick = [model for model in MANIFEST.models if not model.deep]
+    holding = [model for model in quick if model.kind is Kind.HOLDS]
+    states = sum(model.states for model in holding)
+    assert f"{len(holding)} models hold, in {states:,} distinct states" in manual
+    assert f"{len(quick) - len(holding)} have the counterexample" in manual
+    assert [name for model in holding for name in model.checks if f"`{name}`" not in manual] == []

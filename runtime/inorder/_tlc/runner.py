@@ -2,7 +2,8 @@
 
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,12 +22,13 @@ def run(
     options: Sequence[str] = (),
     brief: bool = False,
     timeout: float | None = None,
+    listen: Callable[[str], object] = lambda line: None,
 ) -> Result:
     """Check `module` under the configuration whose text is `config`.
 
     It sees the specification's modules, and `modules`, which maps further names to their text.
     `options` go to TLC, so a file to keep needs an absolute path. `brief` halves the cost of a
-    run of a few seconds, and slows a long one down.
+    run of a few seconds, and slows a long one down. `listen` is given each line as TLC prints it.
 
     There is one worker. Liveness is only checked soundly so, and counterexamples are shortest.
     """
@@ -41,20 +43,44 @@ def run(
         Path(scratch, f"{module}.cfg").write_text(config, encoding="utf-8")
         command = [str(java), *_java_options(scratch, brief), "-cp", str(jar), "tlc2.TLC"]
         command += ["-workers", "1", "-fp", "0", "-fpmem", "0.1", *options, module]
-        try:
-            done = subprocess.run(
-                command,
-                cwd=scratch,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                timeout=timeout,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise TlcError(f"TLC did not finish {module} within {timeout} s.") from error
-    return read_result(done.returncode, done.stdout)
+        with subprocess.Popen(
+            command,
+            cwd=scratch,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as tlc:
+            output = _follow(tlc, listen, timeout)
+    if output is None:
+        raise TlcError(f"TLC did not finish {module} within {timeout} s.")
+    return read_result(tlc.returncode, output)
+
+
+def _follow(
+    tlc: subprocess.Popen[str], listen: Callable[[str], object], timeout: float | None
+) -> str | None:
+    """All that TLC prints, or None if its time runs out. It is not left running."""
+    assert tlc.stdout is not None
+    late = threading.Event()
+
+    def stop() -> None:
+        late.set()
+        tlc.kill()
+
+    timer = threading.Timer(threading.TIMEOUT_MAX if timeout is None else timeout, stop)
+    timer.start()
+    lines = []
+    try:
+        for line in tlc.stdout:
+            listen(line)
+            lines.append(line)
+        tlc.wait()
+    finally:
+        timer.cancel()
+        tlc.kill()
+    return None if late.is_set() else "".join(lines)
 
 
 def _java_options(scratch: str, brief: bool) -> list[str]:
