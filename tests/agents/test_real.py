@@ -15,7 +15,10 @@ from tests.agents.support import REPORTS, as_reported, audited, verdicts
 
 @pytest.mark.timeout(1800)
 def test_codex_is_as_reported():
-    assert verdicts(audited(targets.lookup("codex"))) == verdicts(as_reported("codex"))
+    """One anomaly of each family. `make audit-targets` plays them all."""
+    only = ["lost-update", "merged-calls", "hidden-failure", "leaked-effect", "effect-after-cancel"]
+    reported = verdicts(as_reported("codex"))
+    assert verdicts(audited(targets.lookup("codex"), only=only)) == {a: reported[a] for a in only}
 
 
 @pytest.mark.parametrize("name", BUNDLED)
