@@ -115,6 +115,7 @@ def altered_write() -> dict[str, Case]:
     return {
         "times": Case(f"mkdir d; echo x >d/a; ln -s a d/l; {_AGED} -h d/a d/l d"),
         "touched": Case(f"{_AGED} a d", setup=f"{old}; mkdir d"),
+        "age": Case("echo new >a", meddle="sleep .02; : >b; sleep .02", then="ls -t"),
         "folder-time": Case("echo new >d/a; : >d/e/c", setup=f"{tree}; {_AGED} d d/e"),
         "modes": Case("chmod 700 d; chmod 600 d/a; mkdir -m 750 n; (umask 077; : >m)", setup=tree),
         "owner": Case("chown 1:1 a d; chmod 640 a", setup=f"{old}; mkdir d"),
