@@ -45,6 +45,13 @@ def test_a_wait_for_something_outside(lab, wait):
     assert "waited for" in lab.refused(WAITS[wait].replace("PORT", str(free_port())))
 
 
+def test_waiting_for_the_tracer_is_no_pause(lab):
+    """A busy test suite looks for the same missing file now and then."""
+    code = "os.access('missing', 0); end = time.time() + .7\n"
+    code += "while time.time() < end: os.stat('/usr')\nos.access('missing', 0)"
+    assert lab.early(python(code)).record.idle == 0
+
+
 def test_a_sleep_while_another_process_has_the_file_open_for_writing(lab):
     command = python("time.sleep(time.process_time() * 10 + 1); print(open('log').read())")
     with open(lab.ws / "log", "w"):

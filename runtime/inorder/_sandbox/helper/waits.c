@@ -176,13 +176,23 @@ static bool look_at_open_files(int proc, const char *process)
     return true;
 }
 
+/* A thread also sleeps while its call is in the queue (POLLIN), or has been received and not yet
+ * answered (POLLOUT). And one thread may wake another that we have passed, so we look twice. */
+static bool all_sleep(void)
+{
+    for (int look = 0; look < 2; look++) {
+        reads = 0;
+        if (!each(jail.view, ".", "proc", process_sleeps))
+            return false;
+    }
+    return !poll(&(struct pollfd){jail.listener, POLLIN | POLLOUT, 0}, 1, 0);
+}
+
 /* It is called only while the tracer is serving no call. */
 void waits_tick(void)
 {
     static unsigned long long earlier_reads;
-    reads = 0;
-    if (!each(jail.view, ".", "proc", process_sleeps) ||
-        poll(&(struct pollfd){jail.listener, POLLIN, 0}, 1, 0))
+    if (!all_sleep())
         return;
     idle++;
     /* `read` is not traced, and it is all that following a log takes. */
