@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from inorder import Shell
+from inorder import Call, Shell
 from inorder._commands.looking import only_looks
 
 PYTHON = f"{sys.executable} -S"
@@ -103,6 +103,45 @@ def test_two_edits_are_not_in_one_second(sh, monkeypatch, way):
     results = [sh.run(command) for command in chain]
     assert [result.reason for result in results if not result.reused] == []
     assert results[-1].stdout == sh.run(show).stdout == b"2\n"
+
+
+@pytest.mark.parametrize("way", ["chained", "after a real build", "joined"])
+def test_an_edit_is_not_in_the_second_of_the_build_before_it(sh, workspace, way):
+    """Many scripts compare a source's whole second with its target's."""
+    (workspace / "coarse.py").write_text(
+        "import os, shutil\n"
+        "if not os.path.exists('out') or os.stat('in')[8] > os.stat('out')[8]:\n"
+        "    shutil.copyfile('in', 'out')\n"
+    )
+    build, edit = f"{PYTHON} coarse.py", "echo new > in"
+    real, chain = {
+        "chained": ([], [build, edit, build]),
+        "after a real build": ([build], [edit, build]),
+        "joined": ([build], [f"{edit}; {build}"]),
+    }[way]
+    drafted(sh, "true")
+    time.sleep(1.01 - time.time() % 1)
+    for command in real:
+        sh.run(command)
+    drafted(sh, *chain)
+    before = chain[:-2]
+    results = [sh.run(command) for command in before]
+    time.sleep(max(0, int((workspace / "out").stat().st_mtime) + 1.02 - time.time()))
+    results += [sh.run(command) for command in chain[len(before) :]]
+    assert (workspace / "out").read_text() == "new\n"
+    assert [result.reason for result in results if not result.reused] == []
+
+
+def test_a_journalled_tool_that_wrote_elsewhere_is_an_earlier_write(workspace, tmp_path):
+    def build():
+        (tmp_path / "out").touch()
+
+    with Shell(workspace, tools=[build], journal=tmp_path / "journal") as sh:
+        drafted(sh, EDITS["looks"])
+        sh.call(Call("build")).unwrap()
+        time.sleep(0.02)
+        sh.run(EDITS["looks"])
+    assert mtime(workspace / "in") > mtime(tmp_path / "out")
 
 
 def test_a_time_that_nobody_saw_is_that_of_the_call(sh, workspace):

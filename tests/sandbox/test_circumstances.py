@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from inorder._sandbox import versions
-from tests.sandbox.support import enter_user_namespace, mount, wait_until
+from inorder._sandbox.evidence import Record
+from tests.sandbox.support import enter_user_namespace, mount, snapshot, wait_until
 
 NAP = "read -rt .1 <> <(:)"
 FS_IOC_GETFLAGS, FS_IOC_SETFLAGS, FS_NODUMP_FL = 0x80086601, 0x40086602, 0x40
@@ -59,6 +60,11 @@ def test_a_sleep_while_another_process_has_the_file_open_for_writing(lab):
         assert lab.early("cat log")
         assert "another process" in str(run.record.reasons) or not run.record.mostly_slept
         assert run.record.idle > 0
+
+
+def test_a_busy_machine_does_not_hide_a_sleep():
+    assert Record(0, duration=9, cpu=0.1, idle=1).mostly_slept
+    assert not Record(0, duration=9, cpu=8, idle=1).mostly_slept
 
 
 @pytest.mark.parametrize(
@@ -132,7 +138,9 @@ def test_holes_and_bits_land_as_they_would_or_not_at_all(lab, setup, chain):
     assert (ours.st_mode, ours.st_blocks // 64) == (theirs.st_mode, theirs.st_blocks // 64)
 
 
-@pytest.mark.parametrize(("name", "command"), [("a", "echo 2 >> a"), ("d", "echo 1 > d/new")])
+@pytest.mark.parametrize(
+    ("name", "command"), [("a", "echo 2 >> a"), ("d", "echo 1 > d/new"), ("d", "rmdir d; mkdir d")]
+)
 def test_flags_that_chattr_gave(lab, name, command):
     lab.given("echo 1 > a; mkdir d")
     fd = os.open(lab.ws / name, os.O_RDONLY)
@@ -145,7 +153,36 @@ def test_flags_that_chattr_gave(lab, name, command):
 def test_an_attribute_that_an_overlay_hides(lab):
     lab.given("echo 1 > a")
     os.setxattr(lab.ws / "a", "user.overlay.k" if os.geteuid() else "trusted.k", b"v")
-    assert "extended attribute" in lab.refused("echo 2 >> a")
+    for command in ("echo 2 >> a", "cp -a a b", python("print(os.listxattr('a'))")):
+        assert "extended attribute" in lab.refused(command)
+    assert lab.early("cp a b; ls -l a")
+
+
+def hand_down_an_acl(folder):
+    entries = [(1, 7, -1), (2, 6, os.geteuid()), (4, 5, -1), (0x10, 7, -1), (0x20, 5, -1)]
+    value = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *each) for each in entries)
+    os.setxattr(folder, "system.posix_acl_default", value)
+
+
+@pytest.mark.parametrize("giver", ["d", "scratch"])
+def test_a_copy_takes_no_acl_from_its_folder(lab, giver):
+    """What was there before its folder got a default ACL has none, and nor has what moves in."""
+    twin = lab.ws.with_name("twin")
+    twin.mkdir()
+    for folder in (lab.ws, twin):
+        lab.real("mkdir -p d/old moved; : > d/a", folder)
+        hand_down_an_acl(folder / "d" if giver == "d" else lab.scratch)
+    chain = ["echo 1 >> d/a; : > d/old/b; mv moved d; mkdir new", "tee -a d/a d/{old,moved}/c e"]
+    for command, run in zip(chain, lab.chain(*chain), strict=True):
+        assert lab.commit(run) == lab.real(command, twin)
+    assert snapshot(lab.ws) == snapshot(twin)
+
+
+@pytest.mark.parametrize("layout", ["--separate-git-dir ../git .", ".."])
+def test_the_index_of_a_repository_that_is_kept_outside_the_workspace(lab, layout):
+    lab.given(f"git init -q {layout}; echo 1 > a; git add a")
+    assert "git recorded the inode" in lab.refused("echo 22 > a; git add a")
+    assert lab.early("cd $(mktemp -d); git init -q; echo 1 > a; git add a")
 
 
 def test_the_scheduling_of_a_process_outside(lab):

@@ -93,10 +93,11 @@ class Workspace:
             holding.callback(scratch.unlock, lock)
         return lock is not None or not os.path.isdir(self.box.session.folder)
 
-    def note_intent(self, description: str) -> Callable[[], None]:
+    def note_intent(self, description: str | None) -> Callable[[], None]:
         """Journal a Python tool's run and share the lock, until what this returns is called."""
         holding = contextlib.ExitStack()
-        holding.callback(self.journal(description))
+        if description is not None:  # Otherwise it has a journal of its own.
+            holding.callback(self.journal(description))
         holding.callback(self.note_write)
         deadline = time.monotonic() + RUNNER_PATIENCE
         while not self.share(holding) and time.monotonic() < deadline:

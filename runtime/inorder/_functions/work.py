@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -23,15 +24,18 @@ class Surroundings:
     """What the Python calls of one executor share."""
 
     toolbox: Toolbox
-    note_intent: Callable[[str], Clear]
-    """Without a journal of their own, it lets a crash be reported, though not repaired."""
+    note_intent: Callable[[str | None], Clear]
+    """Tells the workspace of a run. With a description, a crash is reported, but not repaired."""
     seconds: float
     """How long a candidate may run."""
 
     def journalled(self, call: Call) -> Clear:
-        if self.toolbox.has_journal:
-            return self.toolbox.clear
-        return self.note_intent(f"a call to {call.tool}")
+        if not self.toolbox.has_journal:
+            return self.note_intent(f"a call to {call.tool}")
+        clears = contextlib.ExitStack()
+        clears.callback(self.note_intent(None))
+        clears.callback(self.toolbox.clear)
+        return clears.close
 
 
 class ToolWork(Work):

@@ -261,8 +261,9 @@ class Sandbox:
                 if not promotion.refused:
                     run.installed = promotion.installed
                     run.ancestors = []
-                    landed = (reading.time for reading in run.times.own[-1:])
-                    self.session.latest_write = max([self.session.latest_write, *landed])
+                    session, times = self.session, run.times
+                    session.latest_write = max(session.latest_write, times.latest)
+                    session.latest_build = max(session.latest_build, times.built)
                     self._promotion_entry = promoter.entry
             finally:
                 self._promotions += 1

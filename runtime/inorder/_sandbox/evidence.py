@@ -66,7 +66,8 @@ class Record:
 
     @property
     def mostly_slept(self) -> bool:
-        return self.idle >= max(_LEAST_WAIT, self.duration / 4)
+        """The time for which it queued for a core does not count."""
+        return self.idle >= max(_LEAST_WAIT, min(self.duration, self.idle + self.cpu) / 4)
 
     @property
     def reasons(self) -> tuple[str, ...]:

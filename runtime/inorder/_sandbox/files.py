@@ -17,6 +17,7 @@ _AT_SYMLINK_NOFOLLOW = 0x100
 _SLACK_BYTES = 1 << 16
 _UTIME_OMIT = (1 << 30) - 2
 _OVERLAY_ATTRIBUTES = "user.overlay."
+_ACLS = "system.posix_acl_"
 
 
 def within(path: str, directory: str) -> bool:
@@ -88,7 +89,7 @@ def strip_overlay_attributes(path: str, mode: int) -> None:
 def is_portable(name: str) -> bool:
     """Whether a file's owner can set this extended attribute, and an overlay copies it."""
     ours = name.startswith(_OVERLAY_ATTRIBUTES)
-    return name.startswith(("user.", "system.posix_acl_")) and not ours
+    return name.startswith(("user.", _ACLS)) and not ours
 
 
 def portable_attributes(path: str) -> dict[str, bytes]:
@@ -117,6 +118,13 @@ def _copy_contents(source: str, target: str, status: os.stat_result) -> None:
             raise OSError(f"a copy would lack the space that was set aside for {source}")
 
 
+def drop_acls(path: str) -> None:
+    """A new file takes its folder's default ACL, which its original may never have had."""
+    for name in attributes_of(path):
+        if name.startswith(_ACLS):
+            os.removexattr(path, name)
+
+
 def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
     """Copy the owner, extended attributes and mode."""
     made = os.lstat(target)
@@ -124,6 +132,7 @@ def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
         os.lchown(target, status.st_uid, status.st_gid)
     if stat.S_ISLNK(status.st_mode):
         return
+    drop_acls(target)
     for name, value in portable_attributes(source).items():
         os.setxattr(target, name, value)
     os.chmod(target, stat.S_IMODE(status.st_mode))

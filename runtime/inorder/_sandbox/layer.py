@@ -18,6 +18,7 @@ from inorder._sandbox.files import (
     attributes_of,
     copy_attributes,
     copy_entry,
+    drop_acls,
     parent_of,
     portable_attributes,
     set_mtime,
@@ -121,6 +122,7 @@ class Layer:
 
     def create(self) -> None:
         os.mkdir(self.folder, 0o700)
+        drop_acls(self.folder)
         for index, root in enumerate(self.roots):
             os.mkdir(self.upper(index) + ".work", 0o700)
             os.mkdir(self.upper(index), 0o700)

@@ -7,7 +7,7 @@ import stat
 import struct
 from collections.abc import Iterable
 
-from inorder._sandbox import versions
+from inorder._sandbox import descriptors, versions
 from inorder._sandbox.evidence import Read
 from inorder._sandbox.trace import Trace
 
@@ -57,7 +57,8 @@ class Locks:
     def _open(self, path: str, writable: bool) -> int:
         if path not in self.descriptors:
             access = os.O_RDWR if writable else os.O_RDONLY
-            self.descriptors[path] = os.open(path, access | os.O_NONBLOCK | os.O_NOFOLLOW)
+            flags = access | os.O_NONBLOCK | os.O_NOFOLLOW
+            self.descriptors[path] = descriptors.open_path(path, flags)
         return self.descriptors[path]
 
     def release(self) -> None:
@@ -67,7 +68,7 @@ class Locks:
             with contextlib.suppress(OSError):
                 fcntl.flock(fd, fcntl.LOCK_UN)
                 _set_record_lock(fd, fcntl.F_UNLCK)
-            os.close(fd)
+            descriptors.close(fd)
 
 
 def _lock(fd: int, mode: str) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from inorder._sandbox import versions
 from inorder._sandbox.files import attributes_of, is_portable, parent_of
 from inorder._sandbox.layer import Changes
+from inorder._sandbox.trace import Touch
 
 _FS_IOC_GETFLAGS = 0x80086601
 _CHOSEN_FLAGS = 0x6281CCFF
@@ -24,10 +25,13 @@ def losses(changes: Changes) -> Iterator[str]:
     for path in changes.moved_inodes:
         if path not in layer.inherited and (why := _lost_in_copying(path, layer.folder, usual)):
             yield f"file:{path}: {why}"
-    for folder in {parent_of(path) for path, write in placed.items() if not write.in_place}:
+    # Promotion keeps a directory that was removed and made again, and so its flags.
+    fate = Touch.REPLACED | Touch.GONE
+    remade = {path for path, touch in trace.touched.items() if touch & fate == Touch.REPLACED}
+    for folder in remade.union(map(parent_of, (*placed, *remade))):
         is_real = versions.is_directory(trace.paths.get(folder, versions.ABSENT))
         if is_real and folder not in layer.inherited and _flags(folder) != usual:
-            yield f"file:{folder}: it hands down flags that the scratch folder does not"
+            yield f"file:{folder}: it has flags that the scratch folder does not"
     for path, bits in trace.tagged("privileged"):
         status = placed[path].status if path in placed else None
         if status is None or status.st_mode & int(bits) != int(bits):

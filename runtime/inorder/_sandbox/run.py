@@ -272,14 +272,16 @@ class Run:
         if trace.touched and any(map(_OUT_OF_ROOM.search, (record.stderr, record.stdout))):
             return evolve(record, cut_short="it met a limit that may be the scratch folder's")
         record = Assessment(request.command, request.env, changes, self._sources).complete(record)
-        self.writes, self.times = changes.writes, Times.of(changes, record.clock != "exact")
+        self.writes = changes.writes
+        self.times = times = Times.of(changes, request.command, record.clock != "exact")
         if record.reasons:
             return record
         if written := self._being_written(record, trace):
             return evolve(record, barriers=(f"it slept while another process had {written} open",))
-        if not self.times.needs_keeping:
+        if not times.needs_keeping:
             return record
-        too_soon = self._lineage.too_soon or (self.times.pinned and self.times.too_soon({}))
+        lineage = self._lineage
+        too_soon = lineage.too_soon or (times.pinned and times.too_soon({}, lineage.built))
         self._starts_again |= self._may_start_again and bool(too_soon)
         return evolve(record, reads=(*record.reads, Read(timing.ORDER, timing.KEPT)))
 
@@ -372,14 +374,13 @@ class Run:
         with contextlib.suppress(OSError):
             times = timing.Unfinished.of(Changes(self.layer, trace, workspace, self._fresh()))
             inherited = self._lineage.too_soon is not None and times.knows_inherited
-            self._starts_again = inherited or (
-                times.knows_own
-                and any(
-                    mtime // SECOND
-                    == second
-                    == timing.second_before(path, trace, self.layer, workspace)
-                    for path, mtime in times.files.items()
-                )
+            follows_build = self._lineage.built // SECOND == second
+            is_named = timing.named_in(self._request.command)
+            self._starts_again = inherited or any(
+                (follows_build and is_named(path))
+                or timing.second_before(path, trace, self.layer, workspace) == second
+                for path, mtime in times.files.items()
+                if times.knows_own and mtime // SECOND == second
             )
         if self._starts_again and self._control is not None:
             os.eventfd_write(self._control, _STOP)

@@ -87,6 +87,8 @@ class Session:
         self._owner = os.getpid()
         self.latest_write = 0
         """No earlier call of this executor gave a file a later mtime."""
+        self.latest_build = 0
+        """The same for the calls that may have built something: all but the exact ones."""
         problem = "none is writable and outside the workspace"
         for self.store in places:
             try:
@@ -125,7 +127,7 @@ class Session:
 
     def note_write(self) -> None:
         with self._clock_lock:
-            self.latest_write = self._now()
+            self.latest_write = self.latest_build = self._now()
 
     def _is_fine(self) -> bool:
         return len({self._now() for _ in range(16)}) == 16

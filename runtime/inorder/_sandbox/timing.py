@@ -2,8 +2,9 @@
 
 A time that a program may have seen never moves: ninja and mypy store what they saw. Any other is
 renewed, as a real run would have made it. A time can be kept only if it is later than every write
-that comes before in serial order, or make would call a stale target up to date. And it must not be
-in the second of the file that it replaces, or a tool that counts whole seconds would see no change.
+that comes before in serial order, or make would call a stale target up to date. A tool that counts
+whole seconds must see a change, so a time is not in the second of the file that it replaces, nor
+an edit's in the second of the build before it.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from attrs import Factory, define, frozen
 
@@ -37,6 +38,7 @@ _NEVER_STORED = re.compile(r"/(?:__pycache__|pytest-of-[^/]+)$|/\.pytest_cache(?
 """Python and pytest look at these only to see that they are there."""
 _TEST_SESSION = re.compile(r".*/pytest-of-[^/]+/(?:pytest|garbage)-[^/]+")
 """What a run makes in such a folder serves that run alone."""
+_WORD = re.compile(r"[\w.+-]+")
 
 
 @frozen
@@ -85,6 +87,12 @@ def second_before(path: str, trace: Trace, layer: Layer, workspace: str) -> int 
     return None
 
 
+def named_in(command: str) -> Callable[[str], bool]:
+    """A command that edits a file names it, and one that builds a file seldom does."""
+    words = set(_WORD.findall(command))
+    return lambda path: words.issuperset(_WORD.findall(os.path.basename(path)))
+
+
 @frozen
 class Unfinished:
     """The times of a run that is still going. It is advice. `of` raises OSError if a file goes."""
@@ -122,15 +130,18 @@ class Times:
     """The ancestors' times that it knows."""
     files: list[tuple[Write, int | None]] = Factory(list)
     """Each file with a time of its own from the clock, or that it removed, and `second_before`."""
+    edits: list[Write] = Factory(list)
+    """Those of them in the workspace that may be the source of an earlier build."""
+    timed: bool = False
     shown: bool = False
     """Whether a descendant has been given its times."""
 
     @classmethod
-    def of(cls, changes: Changes, timed: bool) -> "Times":
+    def of(cls, changes: Changes, command: str, timed: bool) -> "Times":
         trace, layer, fresh = changes.trace, changes.layer, changes.fresh
         inherited = set(layer.readings.values())
         own = {w.reading for w in changes.writes if w.reading and w.reading not in inherited}
-        times = cls(sorted(own, key=lambda reading: reading.time))
+        times = cls(sorted(own, key=lambda reading: reading.time), timed=timed)
         known = [each for each in sightings(trace) if timed and each.remembered]
         times.saw = {layer.readings[s.mtime]: s for s in known if s.mtime in layer.readings}
         # A new file's first time is its directory's too, and seeing one tells nothing of the other.
@@ -153,6 +164,14 @@ class Times:
             if write.action == "remove" or (clocked and write.status and not write.is_directory):
                 before = second_before(write.path, trace, layer, changes.workspace)
                 times.files.append((write, before))
+        # Waiting costs a run that is pinned a new start, and any other only new times.
+        is_named = named_in(command)
+        times.edits = [
+            write
+            for write, _ in times.files
+            if write.status and within(write.path, changes.workspace)
+            if times.pinned is None or is_named(write.path)
+        ]
         return times
 
     @property
@@ -163,15 +182,27 @@ class Times:
     def earliest(self) -> int | None:
         return self.pinned or (self.own[0].time if self.own else None)
 
+    @property
+    def latest(self) -> int:
+        return self.own[-1].time if self.own else 0
+
+    @property
+    def built(self) -> int:
+        """The programs of an exact run compare no whole seconds."""
+        return self.latest if self.timed else 0
+
     def renew(self, session: Session) -> None:
         if self.pinned is None and self.own:
             for reading, now in zip(self.own, session.stamps(len(self.own)), strict=True):
                 reading.time = now
 
-    def too_soon(self, seconds: Mapping[str, int | None]) -> tuple[str, int] | None:
-        """A file in the second of the one before. `seconds` has newer word of some of those."""
-        for write, before in self.files:
-            before = seconds.get(write.path, before)
+    def too_soon(self, seconds: Mapping[str, int | None], built: int) -> tuple[str, int] | None:
+        """A file in the second of the one before, or an edit in that of the build at `built`.
+
+        `seconds` has newer word of some of the files before.
+        """
+        replacing = ((write, seconds.get(write.path, before)) for write, before in self.files)
+        for write, before in (*replacing, *((write, built // SECOND) for write in self.edits)):
             if write.time is not None and write.time // SECOND == before:
                 return write.path, before
         return None
@@ -184,23 +215,26 @@ class Times:
 class Lineage:
     """The ancestors' times, as a new run is about to be given them."""
 
+    built: int = 0
+    """When the last of them, or an earlier call, may have built something."""
     too_soon: int | None = None
-    """A second in which one of them replaced a file of that same second."""
+    """A second in which one of them wrote too soon."""
     seconds: dict[str, int | None] = Factory(dict)
     """Of the latest file that they had or removed at each path."""
 
     @classmethod
     def arrange(cls, ancestors: Sequence[Times], session: Session, mend: bool) -> "Lineage":
         """Times are renewed when they are first shown, and then only if they cannot be kept."""
-        lineage, floor = cls(), session.latest_write
+        lineage, floor = cls(session.latest_build), session.latest_write
         for times in ancestors:
             overtaken = times.earliest is not None and times.earliest <= floor
-            if not times.shown or overtaken or (mend and times.too_soon(lineage.seconds)):
+            is_to_mend = mend and times.too_soon(lineage.seconds, lineage.built)
+            if not times.shown or overtaken or is_to_mend:
                 times.renew(session)
             times.shown = True
-            floor = max([floor, *(reading.time for reading in times.own[-1:])])
-            if clash := times.too_soon(lineage.seconds):
+            if clash := times.too_soon(lineage.seconds, lineage.built):
                 lineage.too_soon = clash[1]
+            floor, lineage.built = max(floor, times.latest), max(lineage.built, times.built)
             for write, before in times.files:
                 before = lineage.seconds.get(write.path, before)
                 lineage.seconds[write.path] = before if write.time is None else write.time // SECOND
@@ -229,8 +263,9 @@ class Landing:
             for write, _ in times.files
             if (mtime := versions.mtime_of(versions.of_path(write.path))) is not None
         }
-        if (clash := times.too_soon(present)) and clash[1] < self.due // SECOND:
-            return f"{clash[0]} would seem as old as the file that it replaces"
+        clash = times.too_soon(present, self.session.latest_build)
+        if clash and clash[1] < self.due // SECOND:
+            return f"{clash[0]} would seem no newer than what came before it"
         return self._later_write(earliest, time.thread_time() + seconds)
 
     def _later_write(self, earliest: int, deadline: float) -> str | None:

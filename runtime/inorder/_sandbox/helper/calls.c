@@ -105,8 +105,10 @@ static void on_read_xattr(struct call *call, struct place place)
     if (!EXISTS(place) || place.node->error)
         return;
     char kind = program_kind(call);
-    if (kind != 'm')
+    if (kind != 'm') {
         require_plain_acl(place.node);
+        require_visible_attributes(place.node);
+    }
     if (IS(DIR, place))
         place.node->times_seen_by |= KIND(kind);
 }
@@ -236,6 +238,7 @@ static bool handle_read(struct call *call)
     case SYS_copy_file_range: on_copy_range(call); break;
     case SYS_getxattr: case SYS_listxattr: on_read_xattr(call, PATH(0, 0)); break;
     case SYS_lgetxattr: case SYS_llistxattr: on_read_xattr(call, PATH(0, NOFOLLOW)); break;
+    case SYS_fgetxattr: case SYS_flistxattr: if (INT(0) >= 0) on_read_xattr(call, FD(0)); break;
     case SYS_getdents64: on_getdents(call); break;
     case SYS_execve: on_exec(call, AT_FDCWD, ARG(0), ARG(1), 0); break;
     case SYS_execveat: on_exec(call, INT(0), ARG(1), ARG(2), INT(4)); break;

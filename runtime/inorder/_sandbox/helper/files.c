@@ -9,6 +9,7 @@
 #include "tracee.h"
 #include "tree.h"
 #include "usage.h"
+#include "util.h"
 #include "walk.h"
 #include "writers.h"
 
@@ -48,6 +49,16 @@ void require_plain_acl(struct node *node)
         acl_names_others(node->path, "system.posix_acl_default"))
         barrier("%s has an ACL that names another user or group", node->path);
     node->flags |= ACL_IS_PLAIN;
+}
+
+/* A user namespace hides the trusted attributes, and an overlay hides those named like its own. */
+void require_visible_attributes(const struct node *node)
+{
+    static char names[XATTR_LIST_MAX];
+    ssize_t size = llistxattr(node->path, names, sizeof names);
+    for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
+        if (starts_with(names + at, "trusted.") || starts_with(names + at, "user.overlay."))
+            barrier("the sandbox hides the extended attribute %s of %s", names + at, node->path);
 }
 
 /* An unprivileged overlay cannot copy up what belongs to another user or group. */

@@ -11,3 +11,4 @@ void on_access(struct call *call, struct place place, int mode);
 void read_contents(struct node *node);
 void prepare_write(struct place place);
 void require_plain_acl(struct node *node);
+void require_visible_attributes(const struct node *node);

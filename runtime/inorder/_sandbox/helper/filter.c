@@ -24,7 +24,7 @@ static const short harmless[] = {
     SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev, SYS_preadv2, SYS_pwritev2, SYS_sendfile,
     SYS_splice, SYS_tee, SYS_vmsplice,
     SYS_fsync, SYS_fdatasync, SYS_sync_file_range, SYS_fadvise64, SYS_readahead,
-    SYS_fgetxattr, SYS_flistxattr, SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_getcwd,
+    SYS_dup, SYS_dup2, SYS_dup3, SYS_pipe, SYS_pipe2, SYS_getcwd,
     SYS_fchdir, SYS_umask, SYS_memfd_create, SYS_inotify_init, SYS_inotify_init1,
 
     SYS_mmap, SYS_mprotect, SYS_munmap, SYS_mremap, SYS_msync, SYS_madvise, SYS_brk, SYS_mlock,

@@ -37,6 +37,17 @@ static struct place view_of(struct node *node)
     return place;
 }
 
+/* A new directory takes its parent's default ACL, which one that is moved there does not. */
+static void make_bare_directory(const struct move *move, const char *path)
+{
+    check(!mkdirat(jail.view, path, 0700), move);
+    int made = openat(jail.view, path, O_RDONLY | O_DIRECTORY);
+    check(made >= 0, move);
+    fremovexattr(made, "system.posix_acl_access");
+    fremovexattr(made, "system.posix_acl_default");
+    close(made);
+}
+
 static void move_entry(struct move *move, struct place from, struct place to);
 
 static void move_entries(struct move *move, struct node *from, struct node *to)
@@ -66,7 +77,7 @@ static void move_entry(struct move *move, struct place from, struct place to)
         check(!renameat(jail.view, source, jail.view, target), move);
         return;
     }
-    check(!mkdirat(jail.view, target, 0700), move);
+    make_bare_directory(move, target);
     move_entries(move, from.node, to.node);
     struct timespec times[] = {{status->stx_atime.tv_sec, status->stx_atime.tv_nsec},
                                {status->stx_mtime.tv_sec, status->stx_mtime.tv_nsec}};
