@@ -58,6 +58,8 @@ def is_reused(sh, command="echo hi"):
         "import asyncio; loop = asyncio.new_event_loop(); asyncio.new_event_loop = lambda: loop\n"
         "os.closerange(0, 3)",
         "old library",
+        "sys.executable = '/bin/false'",  # as where Python is embedded in a server
+        "sys.executable = ''",
     ],
 )
 def test_commands_run_and_are_reused(workspace, tmp_path, habit):
@@ -82,6 +84,36 @@ def test_a_signal_that_the_host_has_come_to_ignore(sh):
         assert b"SIGUSR1" in sh.run("trap -p").stdout
     finally:
         signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_host_that_changes_its_cores_or_its_priority(workspace):
+    code = """
+    import asyncio
+    async def main():
+        async with inorder.Executor(ws) as ex:
+            ex.speculate("nproc"), await ex.settle()
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            cores = await ex.run("nproc")
+            niceness = os.nice(1)
+            print(int(cores.stdout), int((await ex.run("nice")).stdout) - niceness)
+    asyncio.run(main())
+    """
+    said = host(workspace, code, stdout=subprocess.PIPE).communicate(timeout=PATIENCE)[0]
+    assert said == "1 0\n"
+
+
+@pytest.mark.parametrize("shift", [-(10**12), 10**12])
+def test_a_host_that_fakes_the_clock(sh, monkeypatch, shift):
+    """Its runs' times would not be known for readings of the clock, and would land stale."""
+    assert is_reused(sh)
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda real=time.time_ns: real() + shift)
+        assert not is_reused(sh, "echo 1 > a")
+    assert is_reused(sh, "echo 1 > a")
+
+
+def test_a_timeout_ends_a_command_that_stopped_its_parent(sh):
+    assert sh.run("kill -STOP $PPID; sleep 600", timeout=0.5).timed_out
 
 
 def test_output_has_a_limit(workspace, monkeypatch):

@@ -230,6 +230,12 @@ def test_a_holder_is_found_without_a_lease(lab):
         assert lab.outdated(run) == [f"holders:{lab.ws}/a"]
 
 
+def test_a_holder_that_opened_the_file_by_a_name_that_has_gone(lab):
+    with open(lab.ws / "old", "w"):
+        lab.given("ln old a; rm old")
+        assert lab.outdated(lab.early("echo 2 >> a")) == [f"holders:{lab.ws}/a"]
+
+
 def test_no_source_asks_for_a_lease():
     """A race with an outsider would seldom hit the microseconds for which one is held."""
     sources = [p for p in Path(versions.__file__).parent.rglob("*") if p.suffix in (".py", ".c")]

@@ -119,6 +119,7 @@ def test_a_file_that_the_run_has_mapped_before_it_writes_it(lab):
 def test_a_path_beneath_a_directory_that_the_run_has_closed(lab):
     lab.given("mkdir -p d/e; echo 1 > d/e/f")
     run = lab.start("top=$PWD; cd d/e; chmod 0 $top/d; cat f; chmod 755 $top/d")
+    run.future.result()
     lab.given("echo 2 > d/e/f")
     assert is_rejected(lab, run)
 

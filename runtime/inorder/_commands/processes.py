@@ -33,7 +33,7 @@ _RESET_SIGNALS = (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
 """A command gets their defaults, whatever its host does with them."""
 _PASSED_ON = ((1 << 31) - 1) & ~sum(1 << (number - 1) for number in _RESET_SIGNALS)
 
-Inherited = tuple[int | tuple[int, int], ...]
+Inherited = tuple[int | tuple[int, ...], ...]
 
 
 @frozen
@@ -44,7 +44,7 @@ class Setting:
     env: dict[bytes, bytes]
     umask: int
     inherited: Inherited
-    """What passes to a child without being named: limits, identity and ignored signals."""
+    """What passes to a child without being named: ignored signals, identity, share and limits."""
 
     @classmethod
     def capture(cls, cwd: str, extra: Mapping[str, str]) -> "Setting":
@@ -53,7 +53,10 @@ class Setting:
         env.update((os.fsencode(name), os.fsencode(value)) for name, value in extra.items())
         limits = map(resource.getrlimit, _RLIMITS)
         umask, ignored = _umask_and_ignored_signals()
-        return cls(cwd, env, umask, (ignored, os.geteuid(), os.getegid(), *os.getgroups(), *limits))
+        identity = os.geteuid(), os.getegid(), *os.getgroups()
+        cores = os.sched_getaffinity(0) if sys.platform == "linux" else ()
+        share = os.getpriority(os.PRIO_PROCESS, 0), *cores
+        return cls(cwd, env, umask, (ignored, identity, share, *limits))
 
     def difference(self, other: "Setting") -> str | None:
         parts = {
@@ -83,6 +86,16 @@ def _umask_and_ignored_signals() -> tuple[int, int]:
         return mask, ignored & _PASSED_ON
 
 
+def _python() -> str:
+    """Where Python is embedded or frozen, `sys.executable` is the host itself, or nothing."""
+    if os.path.basename(sys.executable or "").lower().startswith(("python", "pypy")):
+        return sys.executable
+    folders = os.pathsep.join([os.path.join(sys.base_prefix, "bin"), *os.get_exec_path()])
+    if found := shutil.which("python3", path=folders):
+        return found
+    raise FileNotFoundError("commands are started by python3, which is not on the PATH: install it")
+
+
 class Keeper:
     """A handle on one keeper process."""
 
@@ -95,7 +108,7 @@ class Keeper:
             ours, theirs = (descriptors.own(end.detach()) for end in ends)
             try:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", keeper.__file__, str(theirs)],
+                    [_python(), "-I", "-S", keeper.__file__, str(theirs)],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -126,6 +139,7 @@ class Keeper:
         """The channel reaches its end once every descendant is dead."""
         with contextlib.suppress(OSError):
             self.channel.shutdown(socket.SHUT_WR)
+            self._process.send_signal(signal.SIGCONT)  # The command may have stopped it.
 
     def linger(self, pipes: list[int]) -> None:
         """Have it live for just as long as what its command left in the background."""

@@ -10,15 +10,17 @@ import stat
 from collections.abc import Collection, Iterator
 
 _MAPPING = re.compile(rb"^\S+ \S+ \S+ (\w+):(\w+) (\d+) +(/.*)$", re.MULTILINE)
+_DELETED = b" (deleted)"
+"""The name that it was opened by has gone, and the file may have another."""
 
 
 def held(paths: Collection[str], ours: Collection[int] = (), *, writing: bool = False) -> set[str]:
     """Those that are open or mapped, `ours` aside. With `writing`, those open for that."""
     inodes = {}
-    for path in paths:
+    for each in paths:
         with contextlib.suppress(OSError):
-            status = os.lstat(path)
-            inodes[status.st_dev, status.st_ino] = path
+            status = os.lstat(each)
+            inodes[status.st_dev, status.st_ino] = each
     names = {os.fsencode(path): path for path in paths}
     last_parts, found = {os.path.basename(name) for name in names}, set()
     for process in filter(str.isdigit, os.listdir("/proc")) if inodes else ():
@@ -26,7 +28,7 @@ def held(paths: Collection[str], ours: Collection[int] = (), *, writing: bool = 
         for link, target in _descriptors(process, skipped):
             # Only the name is looked at first, since a look at a file on a dead server would hang.
             with contextlib.suppress(OSError):
-                if os.path.basename(target) in last_parts:
+                if os.path.basename(target) in last_parts or target.endswith(_DELETED):
                     status = os.stat(link)
                     path = inodes.get((status.st_dev, status.st_ino))
                     if path and (not writing or os.lstat(link).st_mode & stat.S_IWUSR):
@@ -54,7 +56,7 @@ def _mappings(process: str, last_parts: Collection[bytes]) -> list[tuple[bytes, 
             table = file.read()
     except OSError:
         return []
-    few = len(last_parts) < 16
+    few = len(last_parts) < 16 and _DELETED not in table
     if few and not any(b"/%s\n" % part.replace(b"\n", b"\\012") in table for part in last_parts):
         return []
     return _MAPPING.findall(table)

@@ -264,6 +264,8 @@ class Run:
                 tracing=tracing,
                 idle=int(trace.subjects("idle")[0]) / 1000,
             )
+        if not setting.session.shares_our_clock(self._began):
+            return evolve(record, cut_short="this process's clock is not the file system's")
         changes = Changes(self.layer, trace, setting.workspace, self._fresh())
         changes.collect()
         if changes.size > setting.limits.disk:

@@ -18,6 +18,7 @@ from inorder._sandbox.files import parent_of, remove_tree, within
 from inorder._sandbox.layout import Mounts
 
 _UPPER_LAYER_TYPES = ("ext4", "xfs", "btrfs", "f2fs", "zfs", "tmpfs")
+_COARSEST_TIMES = 2 * 10**9
 
 
 def stores(workspace: str, chosen: str | None) -> list[str]:
@@ -128,6 +129,12 @@ class Session:
     def note_write(self) -> None:
         with self._clock_lock:
             self.latest_write = self.latest_build = self._now()
+
+    def shares_our_clock(self, since: int) -> bool:
+        """Not if the clock was set back, or the host has replaced it, as its tests may."""
+        with self._clock_lock:
+            before, stamp, after = time.time_ns(), self._now(), time.time_ns()
+        return max(since, before - _COARSEST_TIMES) <= stamp <= after
 
     def _is_fine(self) -> bool:
         return len({self._now() for _ in range(16)}) == 16

@@ -61,8 +61,8 @@ def sightings(trace: Trace) -> Iterator[Sighting]:
 
 def crossing(trace: Trace, layer: Layer, fresh: range, folders: Mapping[str, int]) -> str | None:
     """A real file that looked newer to the run than a write that serial order puts after it."""
-    for path, mtime in folders.items():  # the run may have seen an older copy
-        if layer.created <= mtime < fresh.stop and (path in layer.stamped or path in trace.touched):
+    for path, real in folders.items():  # the run may have seen an older copy
+        if layer.created <= real < fresh.stop and (path in layer.stamped or path in trace.touched):
             return f"{path} changed during the run"
     seen = (each.mtime for each in sightings(trace))
     earliest = min((t for t in seen if t in fresh or t in layer.readings), default=None)
