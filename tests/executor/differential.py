@@ -9,6 +9,7 @@ import fcntl
 import os
 import shutil
 import stat
+import struct
 import subprocess
 import sys
 import tempfile
@@ -187,6 +188,14 @@ def restrict(path):
     path.chmod(0o700)
 
 
+def label(path):
+    """Give a file an extended attribute, and `d` a default ACL that its old entries lack."""
+    entries = [(1, 7, -1), (2, 6, os.geteuid()), (4, 5, -1), (0x10, 7, -1), (0x20, 5, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *each) for each in entries)
+    os.setxattr(path.parent / "d", "system.posix_acl_default", acl)
+    os.setxattr(path, "user.label", b"1")
+
+
 def build(path):
     bash(MAKE, next(p for p in path.parents if p.name == "work"))
 
@@ -216,7 +225,7 @@ def release(fd):
 
 
 OUTSIDERS = [edit, edit_unseen, retarget, hide_and_restore, restrict, Path.unlink, Path.mkdir]
-OUTSIDERS += [link_outside, hold_lock, hold_record_lock]
+OUTSIDERS += [link_outside, hold_lock, hold_record_lock, label]
 
 
 @attrs.frozen
@@ -268,6 +277,8 @@ def snapshot(folder, prefix=""):
     found = {}
     for entry in os.scandir(folder):
         name, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+        for attribute in os.listxattr(entry.path, follow_symlinks=False):
+            found[name, attribute] = os.getxattr(entry.path, attribute, follow_symlinks=False)
         if entry.is_dir(follow_symlinks=False):
             found[name] = oct(status.st_mode)
             found |= snapshot(entry.path, name + "/")
