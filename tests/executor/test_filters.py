@@ -100,6 +100,8 @@ def test_an_uncut_head_filter_serves_the_others(sh, workspace):
 
 def test_a_run_with_no_filter_serves_one_only_where_bash_starts_it_alike(sh, workspace):
     assert not reused(sh, workspace, "printenv SHLVL", "printenv SHLVL | tail -1")
+    inner = "echo $(printenv SHLVL) 2>&1"
+    assert not reused(sh, workspace, inner, f"{inner} | tail -1")
     alike = bash("printenv SHLVL 2>&1", workspace) == bash("printenv SHLVL | cat", workspace)
     assert reused(sh, workspace, "printenv SHLVL 2>&1", "printenv SHLVL 2>&1 | tail -1") == alike
 
@@ -150,6 +152,19 @@ def test_any_other_text_stays_one_command(sh, workspace, head, ending):
 )
 def test_an_environment_that_changes_the_form_keeps_it_whole(sh, workspace, env):
     assert not reused(sh, workspace, "(echo a; exit 3) | cat", "(echo a; exit 3) | tail -1", env)
+
+
+def test_an_exported_function_matters_only_if_the_text_calls_it(sh, workspace):
+    env = {
+        "BASH_FUNC_mine%%": "() { printf %s $BASH_EXECUTION_STRING; }",
+        "BASH_FUNC_echo%%": "() { printf '0\\n'; }",
+    }
+    assert not reused(sh, workspace, "(m'ine') | cat", "(m'ine') | tail -1", env)
+    assert reused(sh, workspace, "seq 3 | cat", "seq 3 | grep nothing", env)
+
+
+def test_a_locale_that_is_not_installed_costs_no_hit(sh, workspace):
+    assert reused(sh, workspace, "echo é | cat", "echo é | wc -m", {"LC_ALL": "xx_XX.UTF-8"})
 
 
 def test_a_filter_of_the_projects_own_is_not_trusted_to_be_pure(sh, workspace):

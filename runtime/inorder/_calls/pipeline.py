@@ -50,7 +50,9 @@ class Pipeline:
     filters: tuple[Filter, ...]
     pipefail: bool
     redirected: bool
-    """The head ends in one simple command, which has a redirection of its own."""
+    """The head ends in one simple command, with a redirection of its own and no `$(...)`."""
+    names: frozenset[str]
+    """What the head's commands are called."""
 
     @property
     def unfiltered(self) -> str:
@@ -113,7 +115,8 @@ def _split(command: str) -> Pipeline | None:
     if not all(_is_harmless(part, source) for part in prefix) or not all(map(_is_plain, head)):
         return None
     settings = (_SET.fullmatch(part.text(source)) for part in prefix)
-    last = head[-1].nodes
+    last, nodes = head[-1].nodes, [node for part in head for node in _within(part)]
+    simple = len(head) == 1 and last[0].type == "command" and len(last) > 1 and pipe == "|"
     return Pipeline(
         source[parts[0].nodes[0].start_byte : last[-1].end_byte].decode()
         if b"\n" not in source[: parts[0].nodes[0].start_byte]
@@ -121,7 +124,8 @@ def _split(command: str) -> Pipeline | None:
         pipe,
         tuple(filters),
         pipefail=any(found and found[1] for found in settings),
-        redirected=len(head) == 1 and last[0].type == "command" and len(last) > 1 and pipe == "|",
+        redirected=simple and all(node.type != "command_substitution" for node in nodes),
+        names=frozenset(_name(node) for node in nodes if node.type == "command_name"),
     )
 
 
@@ -182,20 +186,28 @@ def _is_harmless(part: _Part, source: bytes) -> bool:
     return bool(_SET.fullmatch(text) or _HARMLESS_EXPORT.fullmatch(text))
 
 
-def _is_plain(part: _Part) -> bool:
+def _within(part: _Part) -> Iterator["Node"]:
     pending = list(part.nodes)
     while pending:
-        node = pending.pop()
+        yield (node := pending.pop())
+        pending += node.named_children
+
+
+def _name(node: "Node") -> str:
+    """Empty unless it is a literal."""
+    text = (node.text or b"").decode()
+    return shlex.split(text)[0] if _LITERAL.fullmatch(text) else ""
+
+
+def _is_plain(part: _Part) -> bool:
+    for node in _within(part):
         text = node.text or b""
         if node.type not in _HEAD_NODES or (node.type == "word" and text.startswith(b"#")):
             return False
         if node.type.endswith("expansion") and not _PLAIN_EXPANSION.fullmatch(text):
             return False
-        if node.type == "command_name":
-            name = text.decode()
-            if not _LITERAL.fullmatch(name) or shlex.split(name)[0] in _SHELL_WORDS:
-                return False
+        if node.type == "command_name" and _name(node) in ("", *_SHELL_WORDS):
+            return False
         if any(child.type == "&" for child in node.children):
             return False
-        pending += node.named_children
     return True

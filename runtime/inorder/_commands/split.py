@@ -243,8 +243,7 @@ def _pipeline_in(call: Call) -> Pipeline | None:
 
 def _has_head_of(command: str, pipeline: Pipeline, env: Mapping[bytes, bytes]) -> bool:
     if command == pipeline.head:
-        functions = any(name.startswith(b"BASH_FUNC_") for name in env)
-        return pipeline.redirected and not functions and _forks_to_redirect(env[b"PATH"])
+        return pipeline.redirected and _forks_to_redirect(env[b"PATH"])
     other = split(command)
     if other is None or other.unfiltered != pipeline.unfiltered or len(other.filters) > 1:
         return False
@@ -261,13 +260,15 @@ def _forks_to_redirect(path: bytes) -> bool:
 
 def _is_splittable(pipeline: Pipeline, env: Mapping[bytes, bytes]) -> bool:
     """Whether bash would give each word of the form its usual meaning."""
-    programs = {b"cat", *(each.program.encode() for each in pipeline.filters)}
-    functions = (b"BASH_FUNC_%s%%%%" % name for name in (*programs, b"cd", b"set", b"export"))
+    programs = {"cat", *(each.program for each in pipeline.filters)}
+    # A function runs inside the shell, where it can see the whole text.
+    names = (*programs, *pipeline.names, "cd", "set", "export", "command_not_found_handle")
+    functions = (f"BASH_FUNC_{name}%%".encode() for name in names)
     if not _SHELL_SETTINGS.isdisjoint(env) or any(name in env for name in functions):
         return False
     if not {b"SSH_CLIENT", b"SSH2_CLIENT"}.isdisjoint(env) and env.get(b"SHLVL", b"0") == b"0":
         return False  # Bash takes itself to be started by sshd, and reads ~/.bashrc.
-    return all(_is_the_systems(program, env.get(b"PATH", b"")) for program in programs)
+    return all(_is_the_systems(program.encode(), env.get(b"PATH", b"")) for program in programs)
 
 
 def _is_the_systems(program: bytes, path: bytes) -> bool:
@@ -281,10 +282,11 @@ def _is_the_systems(program: bytes, path: bytes) -> bool:
 
 def _run_filter(text: str, data: bytes, env: Mapping[bytes, bytes]) -> tuple[bytes, int] | None:
     """Its output and status, unless it complained. The host may reap children, so bash reports."""
-    done = _bash(f"{text}; echo $? >&2", data, env)
-    if done is None or done.stderr not in (b"0\n", b"1\n"):
-        return None
-    return done.stdout, int(done.stderr)
+    plain = {name: value for name, value in env.items() if not name.startswith(b"BASH_FUNC_")}
+    done = _bash(f"printf '\\0' >&2; {text}; echo $? >&2", data, plain)
+    # What bash says as it starts, as of a missing locale, is in the head's output already.
+    status = done.stderr.partition(b"\0")[2] if done else b""
+    return (done.stdout, int(status)) if done and status in (b"0\n", b"1\n") else None
 
 
 def _bash(
