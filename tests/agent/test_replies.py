@@ -57,6 +57,83 @@ async def test_an_error_counts_wherever_it_comes():
         await refused(iter([*chunks(says(REFUND), finish="abort"), *stream()]))
     ).reason == "abort"
     assert "held none" in str(await refused(stream()))
+    assert "held none" in str(await refused(stream({"content": "I will refund it."})))
+
+
+@pytest.mark.parametrize("native", ["max_output_tokens", "MALFORMED_FUNCTION_CALL"])
+@sync
+async def test_a_gateway_cannot_pass_a_broken_reply_off_as_finished(native):
+    ending = {"finish_reason": "tool_calls", "native_finish_reason": native}
+    assert (await refused({"choices": [{"message": says(REFUND), **ending}]})).reason == native
+
+
+@sync
+async def test_calls_that_took_every_token_allowed_were_cut_off():
+    shop = Shop()
+    with serving(lambda request: says(REFUND)) as (url, _):
+        client = openai.AsyncOpenAI(base_url=url, api_key="none")
+        async with shop.executor() as executor:
+            with pytest.raises(UnfinishedReply, match="limit of tokens"):
+                await Agent(executor, Endpoint(client, "m", max_tokens=7)).run("go")
+            assert shop.refunds == []
+            await Agent(executor, Endpoint(client, "m", max_tokens=8)).run("go", max_turns=1)
+    assert shop.refunds == ["A1"]
+
+
+@sync
+async def test_broken_arguments_do_not_spoil_every_later_request():
+    def answer(request):
+        if not outputs(request["messages"]):
+            return says(("refund", '{"id": "A'))
+        [call] = request["messages"][1]["tool_calls"]
+        return "done" if call["function"]["arguments"] == "{}" else 400
+
+    with serving(answer) as (url, _):
+        async with Shop().executor() as executor:
+            model = Endpoint(openai.AsyncOpenAI(base_url=url, api_key="none"), "m")
+            transcript = await Agent(executor, model).run("go")
+    assert transcript.text == "done"
+    assert transcript.messages[1] == says(("refund", '{"id": "A'))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"role": "assistant", "content": [{"type": "tool_use", "name": "refund", "input": {}}]},
+        {"object": "response", "output": [{"type": "function_call", "name": "refund"}]},
+        {"role": "assistant", "content": None, "function_call": {"name": "refund"}},
+        {"message": says(REFUND), "done": True},
+    ],
+)
+@sync
+async def test_another_apis_reply_is_not_taken_for_a_final_message(reply):
+    async with Shop().executor() as executor:
+        with pytest.raises(TypeError, match="format of chat completions"):
+            await Agent(executor, script(reply)).run("go")
+
+
+A1, A2 = '{"id":"A1"}', '{"id":"A2"}'
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [("a", "refund", ""), ("b", None, A1[:4]), ("c", None, A1[4:]), ("d", "refund", A2)],
+        [("a", "refund", A1[:4]), ("b", "refund", A1[4:]), ("c", "refund", A2)],
+        [("a", "refund", ""), ("b", "refund", ""), ("a", None, A1), ("b", None, A2)],
+        [("a", None, ""), (None, "refund", A1), ("b", None, ""), (None, "refund", A2)],
+        [("", "refund", A1), ("", "refund", A2)],
+    ],
+)
+@sync
+async def test_calls_are_told_apart_however_a_server_labels_their_pieces(pieces):
+    deltas = (
+        {"tool_calls": [{"index": 0, "id": id, "function": {"name": name, "arguments": text}}]}
+        for id, name, text in pieces
+    )
+    async with (shop := Shop()).executor() as executor:
+        messages = (await Agent(executor, script(stream(*deltas), "done")).run("go")).messages
+    assert (shop.refunds, outputs(messages)) == (["A1", "A2"], ["refunded"] * 2)
 
 
 def detail(kind, index=0, **fields):

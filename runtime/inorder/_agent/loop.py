@@ -10,10 +10,11 @@ from inorder._agent.models import Model, checked_model
 from inorder._agent.replies import UnfinishedReply
 from inorder._agent.reviewed_chunks import Chunk, ReviewedChunks
 from inorder._agent.run_ahead import Branch, Predict, RunAhead
-from inorder._agent.schemas import describe, parameters_by_name
+from inorder._agent.schemas import describe
 from inorder._agent.session import Session, Turn
 from inorder._agent.transcript import Transcript
 from inorder._api.executor import Executor, engine_of
+from inorder._calls.schemas import parameters_by_name
 from inorder_core import Result
 from inorder_core.driver import Chooser
 

@@ -12,6 +12,7 @@ import attrs
 
 from inorder._agent.messages import Message
 from inorder._agent.replies import Reply
+from inorder._calls.deltas import is_object
 from inorder._executor.invocation import is_async
 from inorder_core import Call
 
@@ -40,6 +41,7 @@ class Endpoint:
         if self._options["stream"]:
             self._options.setdefault("stream_options", {"include_usage": True})
         self._constrains = True
+        self._limit = options.get("max_completion_tokens") or options.get("max_tokens")
 
     async def _request(
         self, messages: list[Message], tools: list[Schema], schema: Schema | None
@@ -63,10 +65,30 @@ class Endpoint:
         return reply
 
     async def _create(self, request: dict[str, Any]) -> Any:
+        """Some servers refuse a history that holds the broken arguments which they wrote."""
+        try:
+            return await self._send(request)
+        except Exception as error:
+            refused = getattr(error, "status_code", None) in (400, 422, 500)
+            if not (refused and _mend_arguments(request["messages"])):
+                raise
+        return await self._send(request)
+
+    async def _send(self, request: dict[str, Any]) -> Any:
         create = self._client.chat.completions.create
         if hasattr(self._client, "__aenter__"):
             return await create(**request)
         return await asyncio.to_thread(create, **request)
+
+
+def _mend_arguments(messages: list[Message]) -> bool:
+    """Gives whether any were not a JSON object. The tool's message tells the model of that."""
+    calls = (call for message in messages for call in message.get("tool_calls") or ())
+    functions = (call["function"] for call in calls if "function" in call)
+    broken = [function for function in functions if not is_object(function.get("arguments"))]
+    for function in broken:
+        function["arguments"] = "{}"
+    return bool(broken)
 
 
 Model = Endpoint | Callable[[list[Message], list[Schema]], Any]
@@ -113,7 +135,7 @@ async def ask(
     """One turn of a model. `on_call` hears of each streamed call once its arguments are final."""
     # The model gets copies: whatever it does to them, the history is as it was.
     given = copy.deepcopy(list(messages)), copy.deepcopy(list(tools))
-    reply, started = Reply(), time.monotonic()
+    reply, started = Reply(model._limit if isinstance(model, Endpoint) else None), time.monotonic()
     try:
         if isinstance(model, Endpoint):
             answer = await model._request(*given, schema)

@@ -5,6 +5,7 @@ import contextlib
 import copy
 import inspect
 import json
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from inorder._agent.transcript import Transcript
 
 _END = object()
+_BROKEN_NATIVELY = re.compile(r"length|max_|malformed|unexpected|error|abort|incomplete", re.I)
+_OTHER_APIS = frozenset({"output", "candidates", "message", "function_call"})
 
 
 class UnfinishedReply(ConnectionError):
@@ -54,7 +57,9 @@ async def _chunks(stream: Any) -> AsyncGenerator[Any, None]:
 
 
 class Reply:
-    def __init__(self) -> None:
+    def __init__(self, limit: object = None) -> None:
+        """`limit` is the most tokens that the request allowed."""
+        self._limit = limit
         self.fields: Message = {}
         self.calls: list[Any] = []
         self.usage: Mapping[str, Any] = {}
@@ -79,6 +84,11 @@ class Reply:
         self._endings = self._endings or ["stop"]
         self.fields = copy.deepcopy({k: v for k, v in answer.items() if k != "usage"})
         self.calls = self.fields.pop("tool_calls", None) or []
+        if not self.calls and _is_foreign(self.fields):
+            raise TypeError(
+                "a model must answer in the format of chat completions, with any calls in"
+                f" `tool_calls`, not {self.fields!r:.200}"
+            )
 
     async def read_stream(self, stream: Any, on_call: Callable[[Call], None]) -> None:
         assembler, calls = CallAssembler(), ChatCalls()
@@ -108,9 +118,15 @@ class Reply:
         self._error = part.get("error") or self._error
         if reason := "error" if part.get("error") else part.get("finish_reason"):
             self._endings.append(str(reason))
+        # A gateway may call an ending normal that its provider did not.
+        if _BROKEN_NATIVELY.search(native := str(part.get("native_finish_reason"))):
+            self._endings.append(native)
 
     def message(self) -> Message:
-        message = {"role": "assistant", "content": None} | self.fields
+        message: Message = {"role": None, "content": None} | self.fields | {"role": "assistant"}
+        # vLLM, for one, says `tool_calls` of a reply that it cut off.
+        if self.calls and self._limit and self.usage.get("completion_tokens") == self._limit:
+            self._endings.append("length")
         if why := self._fault():
             error = UnfinishedReply(f"{why}. No call was issued")
             error.reason = next((each for each in self._endings if not is_normal(each)), "")
@@ -131,9 +147,19 @@ class Reply:
             advice = ": raise its limit of tokens" * (odd[0] == "length")
             return f"the model's reply was broken off, with the finish reason {odd[0]!r}{advice}"
         meant_calls = self._endings[-1].lower().startswith(("tool", "function"))
-        if meant_calls and not (self.calls or self.fields.get("content")):
+        if meant_calls and not self.calls:
             return "the model's reply announced tool calls, and held none"
         return None
+
+
+def _is_foreign(message: Message) -> bool:
+    """Whether it is in another API's form, whose calls would pass for a final message."""
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    kinds = (part.get("type") for part in parts if isinstance(part, Mapping))
+    return "tool_use" in kinds or any(
+        message.get(key) and (key == "function_call" or "content" not in message)
+        for key in _OTHER_APIS
+    )
 
 
 def _well_formed(call: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import inspect
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from inorder._agent.models import Schema
@@ -66,20 +66,6 @@ def _of_type(annotation: Any) -> Schema:
         return {"type": "array", "items": _of_type(arguments[0]) if arguments else {}}
     name = _TYPES.get(origin or annotation)
     return {"type": name} if name else {}
-
-
-def parameters_by_name(tools: Iterable[Schema]) -> dict[str, Schema]:
-    found = {}
-    for tool in tools:
-        match tool:
-            case {"type": "function", "function": {"name": str(name)} as function}:
-                found[name] = function.get("parameters", {"type": "object"})
-            case _:
-                raise ValueError(
-                    'each of tools must look like {"type": "function", "function": {"name": ...}}'
-                    f", not {tool!r:.200}"
-                )
-    return found
 
 
 def is_valid(call: Call, parameters: Mapping[str, Schema]) -> bool:

@@ -15,10 +15,10 @@ from inorder._agent.messages import (
     text_of,
 )
 from inorder._agent.models import Model, Schema, ask
-from inorder._agent.schemas import parameters_by_name
 from inorder._agent.transcript import Transcript
 from inorder._api.engine import Engine
 from inorder._calls.results import Choice
+from inorder._calls.schemas import parameters_by_name
 from inorder._executor.driver import Listener
 from inorder._executor.ticket import Ticket, results_of
 from inorder._executor.work import Early

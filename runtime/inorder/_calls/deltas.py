@@ -1,6 +1,7 @@
 """Putting a streamed chat message together, with every field that its provider wants back."""
 
 import copy
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -88,13 +89,45 @@ class ChatCalls:
 
     def add(self, delta: Mapping[str, Any]) -> bool:
         """Gives whether the delta began a call."""
-        index, id = str(delta.get("index")), delta.get("id")
-        call = self._by_index.get(index)
-        # Some servers give every call the same index, and tell them apart by id alone.
-        began = call is None or bool(id and (call.get("id") or id) != id)
-        if call is None or began:
-            call = self._by_index[index] = {"function": {"name": "", "arguments": ""}}
-            self.calls.append(call)
+        index = str(delta.get("index"))
         given = {key: piece for key, piece in delta.items() if key != "index" and piece is not None}
+        call = self._continued(self._by_index.get(index), given)
+        began = call is None
+        if call is None:
+            self.calls.append(call := {"function": {"name": "", "arguments": ""}})
+        elif call.get("id"):
+            given.pop("id", None)
+        self._by_index[index] = call
         call |= _joined("", call, given)
         return began
+
+    def _continued(
+        self, last: dict[str, Any] | None, delta: Mapping[str, Any]
+    ) -> dict[str, Any] | None:
+        """Some servers give every call one index, and others give every piece a new id."""
+        if last is None:
+            return None
+        id, function = delta.get("id"), delta.get("function") or {}
+        name, so_far = function.get("name"), last["function"]
+        if id and last.get("id"):
+            if id == last["id"]:
+                return last
+            known = next((call for call in self.calls if call.get("id") == id), None)
+            if not name:
+                return known or (last if function.get("arguments") else None)
+            half_written = so_far["arguments"] and not is_object(so_far["arguments"])
+            piece = str(function.get("arguments") or "{")
+            return last if half_written and not piece.startswith("{") else None
+        # With no id, the same again may be a second call or an echo. Joined, it is refused.
+        opens = str(function.get("arguments")).startswith("{")
+        echo = (name, function.get("arguments")) == (so_far["name"], so_far["arguments"])
+        placeholder = name == so_far["name"] and so_far["arguments"] == "{}"
+        another = name and opens and not (echo or placeholder) and is_object(so_far["arguments"])
+        return None if another else last
+
+
+def is_object(arguments: Any) -> bool:
+    try:
+        return isinstance(arguments, dict) or isinstance(json.loads(arguments), dict)
+    except (ValueError, TypeError, RecursionError):
+        return False

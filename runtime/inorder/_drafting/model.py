@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from inorder._calls.interface import COMMAND_TOOL, Draft, Step
+from inorder._calls.schemas import parameters_by_name
 from inorder._drafting.event import read_step
 from inorder._drafting.odds import Guess, Odds
 from inorder._drafting.shapes import key_of
@@ -63,12 +64,16 @@ class ModelDrafter:
             )
         if not (depth >= 1 and timeout > 0 and max_tokens >= 1):
             raise ValueError("depth, timeout and max_tokens must all be positive")
+        if tools is not None and not tools:
+            raise ValueError("tools needs at least one entry: leave it out for the command tool")
         self.requests = 0
         self.tokens = 0
         # By the time a retry came back, the agent would have moved on.
         self._client: Any = client.with_options(max_retries=0, timeout=timeout)
         self._task, self._depth, self._timeout = _shorten(task, 4000), depth, timeout
-        self._tools = _parameters_by_name(tools)
+        # The Responses API leaves out the outer object.
+        given = (tool if "function" in tool else {"function": tool} for tool in tools or ())
+        self._tools = parameters_by_name(given) or {COMMAND_TOOL: _COMMAND_PARAMETERS}
         self._options: dict[str, Any] = {
             "model": model,
             "temperature": 0,
@@ -161,15 +166,6 @@ class ModelDrafter:
             chance, _ = self._odds.offer(Guess(call, key_of(call), length, prior=0.4 / length))
             drafts.append(Draft(calls[:length], chance, guesses=outputs[:length], distance=length))
         return drafts
-
-
-def _parameters_by_name(tools: Sequence[Mapping[str, Any]] | None) -> dict[str, Any]:
-    if tools is None:
-        return {COMMAND_TOOL: _COMMAND_PARAMETERS}
-    functions = [tool.get("function", tool) for tool in tools]
-    if not functions or not all(isinstance(function.get("name"), str) for function in functions):
-        raise ValueError('tools needs entries like {"type": "function", "function": {"name": ...}}')
-    return {f["name"]: f.get("parameters", {"type": "object"}) for f in functions}
 
 
 def _response_format(tools: Mapping[str, Any], depth: int) -> dict[str, Any]:
