@@ -24,7 +24,7 @@ RESULT = b"R"
 UNKNOWN_OUTCOME = 125
 
 _PATIENCE_SECONDS = 1.0
-_POLLIN, _POLLHUP = 1, 16
+_STREAM_NAMES = ("/dev/stdout", "/dev/stderr", "/fd/")
 _LOST = (
     "inorder: the watcher ended while this command's writes were landing, so it was not run again."
     " Start `inorder watch` to finish them, and check what the command did.\n"
@@ -142,7 +142,8 @@ def environment() -> dict[bytes, bytes]:
 
 
 def _find_bash(env: dict[bytes, bytes]) -> bytes:
-    paths = (os.path.join(folder, b"bash") for folder in env.get(b"PATH", b"").split(b":"))
+    folders = env.get(b"PATH", os.fsencode(os.defpath)).split(b":")
+    paths = (os.path.join(folder, b"bash") for folder in folders)
     found = (path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path))
     return next(found, b"/bin/bash")
 
@@ -150,13 +151,13 @@ def _find_bash(env: dict[bytes, bytes]) -> bytes:
 def _ask(command: str, env: dict[bytes, bytes], bash: bytes, in_a_pipeline: bool) -> object:
     try:
         cwd = os.getcwd()
-        descriptors = _has_other_descriptors(command)
+        why = _unlike_an_early_run(command)  # First, or the socket could fill a closed stream.
         if (channel := connect(cwd)) is None:
             return None
         # Landlock shows nowhere in /proc, but keeps a process from looking at those outside it.
         os.readlink(f"/proc/{peer_of(channel)[0]}/root")
         os.umask(umask := os.umask(0))
-        why, merged = _unlike_an_early_run(descriptors), os.path.sameopenfile(1, 2)
+        merged = os.path.sameopenfile(1, 2)
         piped = in_a_pipeline and stat.S_ISFIFO(os.fstat(1).st_mode)
         send(channel, "run", command, cwd, env, umask, bash, merged, piped, why)
     except OSError:
@@ -175,21 +176,26 @@ def _has_other_descriptors(command: str) -> bool:
     return False
 
 
-def _unlike_an_early_run(descriptors: bool) -> str:
+def _unlike_an_early_run(command: str) -> str:
+    """That has /dev/null for input, and two pipes. It raises if a stream is closed."""
+    given, *outputs = map(os.fstat, range(3))
     if os.isatty(1) or os.isatty(2):
         return "its output is a terminal"
-    if descriptors:
+    if _has_other_descriptors(command):
         return "it was given other descriptors than the usual three"
-    given = os.fstat(0)
-    if stat.S_ISFIFO(given.st_mode):
-        import select
+    if not _is_null(given):  # Even an empty pipe shows: ripgrep searches it, and not the folder.
+        return "it may be given input"
+    for fd, output in enumerate(outputs, 1):
+        writable = os.lstat(f"/proc/self/fd/{fd}").st_mode & stat.S_IWUSR
+        if not writable or (stat.S_ISCHR(output.st_mode) and not _is_null(output)):
+            return "its output may not take what is written"
+        if not stat.S_ISFIFO(output.st_mode) and any(name in command for name in _STREAM_NAMES):
+            return "it opens its output by name, and that is not a pipe"
+    return ""
 
-        poll = select.poll()
-        poll.register(0, _POLLIN)
-        empty = poll.poll(0) == [(0, _POLLHUP)]
-    else:
-        empty = stat.S_ISCHR(given.st_mode) and given.st_rdev == os.stat(os.devnull).st_rdev
-    return "" if empty else "it may be given input"
+
+def _is_null(status: os.stat_result) -> bool:
+    return stat.S_ISCHR(status.st_mode) and status.st_rdev == os.stat(os.devnull).st_rdev
 
 
 def _end_as(stdout: bytes, stderr: bytes, code: int) -> None:

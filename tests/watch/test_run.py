@@ -136,6 +136,10 @@ def test_early_runs_take_on_the_environment_of_the_client(project):
     ("options", "why"),
     [
         ({"input": b"x"}, "input"),
+        ({"input": b""}, "input"),
+        ({"prefix": ["env", "--ignore-signal=USR1"]}, "signals"),
+        ({"prefix": ["bash", "-c", 'exec "$@" 2>/dev/full', "-"]}, "may not take"),
+        ({"prefix": ["bash", "-c", 'exec "$@" 2</dev/null', "-"]}, "may not take"),
         ({"prefix": ["setpriv", "--no-new-privs"]}, "sandbox"),
         ({"prefix": ["prlimit", "--fsize=100000"]}, "limits"),
         ({"prefix": ["bash", "-c", 'exec "$@" 3</dev/null', "-"]}, "descriptors"),
@@ -147,6 +151,30 @@ def test_a_client_that_an_early_run_cannot_stand_for_runs_plainly(project, optio
     project.settle()
     assert not project.is_hit(CHECK, b"one\n", **options)
     assert why in project.shown("plain")[0]
+
+
+def test_a_closed_stream_and_a_missing_path_are_as_under_bash(project):
+    project.write("check", "#!/bin/sh\necho a >&2 || echo closed\n")
+    project.write("bash", "#!/bin/sh\necho impostor\n").chmod(0o755)
+    project.declare(CHECK)
+    project.watch()
+    for _ in range(2):  # The first would teach it this bash's SHLVL.
+        project.settle()
+        done = project.inorder("run", CHECK, prefix=["bash", "-c", 'exec "$@" 2>&-', "-"])
+        assert (done.stdout, done.returncode) == (b"closed\n", 0)
+    assert project.inorder("run", "echo real", env={}).stdout == b"real\n"
+
+
+def test_early_runs_ignore_the_signals_that_the_client_does(project):
+    project.write("check", "#!/bin/bash\ntrap -p USR2\n")
+    project.declare(CHECK)
+    ignoring, heeding = (["env", f"--{how}-signal=USR2"] for how in ("ignore", "default"))
+    project.watch([*ignoring, INORDER, "watch"])
+    ignored = b"trap -- '' SIGUSR2\n"
+    rounds = [(heeding, b"", True), (ignoring, ignored, False), (ignoring, ignored, True)]
+    for prefix, output, expected in rounds:
+        project.settle()
+        assert project.is_hit(CHECK, output, prefix=prefix) == expected
 
 
 def test_a_descriptor_that_an_agent_leaks_costs_no_hit(project):
@@ -179,7 +207,8 @@ def test_commands_do_not_wait_for_each_other_and_signals_reach_them(project):
     os.mkfifo(project.path / "fifo")
     command = "trap 'exit 9' INT; cat fifo; while :; do sleep 0.05; done"
     options = {"cwd": project.path, "env": project.env, "stdin": subprocess.DEVNULL}
-    with subprocess.Popen([INORDER, "run", command], stdout=subprocess.PIPE, **options) as first:
+    heeding = ["env", "--default-signal=INT", INORDER]  # The suite may be in the background.
+    with subprocess.Popen([*heeding, "run", command], stdout=subprocess.PIPE, **options) as first:
         assert project.inorder("run", "inorder run 'echo hello > fifo'").returncode == 0
         assert first.stdout.readline() == b"hello\n"
         first.send_signal(signal.SIGINT)

@@ -17,19 +17,22 @@ _POWERS = ("Uid", "Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp", 
 _LIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
 _LEAST_ADOPTED = {resource.RLIMIT_NOFILE: 256, resource.RLIMIT_STACK: 1 << 20}
 """Node.js, for one, raises these soft limits for itself and its children."""
-_FROM_A_TERMINAL = "HUP INT QUIT PIPE XFSZ TSTP TTIN TTOU"
-_OFTEN_IGNORED = sum(1 << signal.Signals[f"SIG{name}"] - 1 for name in _FROM_A_TERMINAL.split())
-_STANDARD_SIGNALS = (1 << 31) - 1
+_SIGNALS = frozenset(range(1, 32))
+_ALWAYS_RESET = {signal.SIGPIPE, signal.SIGXFSZ}
+DISREGARDED = frozenset(
+    number
+    for number in _SIGNALS - _ALWAYS_RESET - {signal.SIGCHLD}
+    if signal.getsignal(number) == signal.SIG_IGN
+)
+"""The signals that the watcher was started to ignore, as by `nohup` or a script's `&`."""
 
 
 def difference(pid: int) -> str | None:
     try:
         if _confinement(str(pid)) != _confinement("self"):
             return "it runs in a sandbox, or with other powers than the watcher"
-        status = _status(str(pid))
-        masks = int(status["SigIgn"], 16) & ~_OFTEN_IGNORED | int(status["SigBlk"], 16)
-        if masks & _STANDARD_SIGNALS:
-            return "it blocks or ignores signals"
+        if _signals(pid, "SigBlk") or _signals(pid, "SigIgn") - DISREGARDED:
+            return "it blocks signals, or ignores some that the watcher heeds"
         if os.sched_getaffinity(pid) != os.sched_getaffinity(0):
             return "it may use other cores than the watcher"
         for limit in _LIMITS:
@@ -54,11 +57,32 @@ def adopt(pid: int | None, env: Mapping[bytes, bytes], cwd: str, umask: int) -> 
         for name in os.environb.keys() - env.keys():
             del os.environb[name]
         os.environb.update(env)
+    ignored = _ignored_in_the_foreground() if pid is None else _signals(pid, "SigIgn")
+    for number in DISREGARDED:
+        # Unlike SIG_IGN, a handler does not pass to a child.
+        action = signal.SIG_IGN if number in ignored else _do_nothing
+        changed |= signal.signal(number, action) != action
     for limit in _LEAST_ADOPTED if pid is not None else ():
         if (theirs := resource.prlimit(pid or 0, limit)) != resource.getrlimit(limit):
             changed = True
             resource.setrlimit(limit, theirs)
     return changed
+
+
+def _ignored_in_the_foreground() -> frozenset[int]:
+    """The best guess at a first client's. Bash ignores SIGQUIT for itself, and not for others."""
+    with contextlib.suppress(OSError):
+        ignored = _signals(os.getppid(), "SigIgn")
+        return ignored if signal.SIGINT in ignored else ignored - {signal.SIGQUIT}
+    return frozenset()
+
+
+def _do_nothing(*_: object) -> None: ...
+
+
+def _signals(pid: int, field: str) -> frozenset[int]:
+    mask = int(_status(str(pid))[field], 16)
+    return frozenset(number for number in _SIGNALS if mask >> number - 1 & 1)
 
 
 def as_in_the_foreground(env: dict[bytes, bytes]) -> dict[bytes, bytes]:

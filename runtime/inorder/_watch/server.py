@@ -83,7 +83,7 @@ class _Watcher:
 
     async def serve(self, listener: socket.socket) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            if number not in peers.DISREGARDED:
                 self._loop.add_signal_handler(number, self._stop.set)
         self._loop.add_reader(listener, self._accept, listener)
         self._show(("watching", self._workspace, ""))
