@@ -175,5 +175,36 @@ def test_neither_a_long_line_nor_odd_bytes_hide_a_match(files, tmp_path):
     lay(tmp_path, {"a": f"{long}needle{long}\nneedle", "b\n:c": b"caf\xe9 needle", "d": b"\0pin"})
     first, *rest = search(files, "needle")
     assert first == f"a:1:[...] {'x' * 250}needle{'x' * 744} [...]"
-    assert rest == ["a:2:needle", "b", ":c:1:caf\ufffd needle"]
+    assert rest == ["a:2:needle", "b", ":c:1:café needle"]
     assert search(files, "pin") == ["[only binary files match: d]"]
+
+
+@pytest.mark.parametrize(
+    "content", ["x\ndéf f\n".encode("latin-1"), "x\ndéf f".encode("utf-32"), "x\rdéf f\r"]
+)
+def test_search_reads_other_encodings_and_line_endings(files, tmp_path, content):
+    lay(tmp_path, {"a": content})
+    assert search(files, "^d.*f$") == search(files, "déf") == ["a:2:déf f"]
+
+
+@pytest.mark.parametrize("pattern", [r"o\{2\}", r"f\(oo\|x\)d", r"\b{start}food\b{end}"])
+def test_search_takes_basic_greps_and_ripgreps_own_forms(files, tmp_path, pattern):
+    lay(tmp_path, {"a.tsx": "food\nfod\n"})
+    assert [line for line in search(files, pattern, glob="*.{ts, tsx}") if line[0] != "["] == [
+        "a.tsx:1:food"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "glob"), [(r"a[\s\S]*b", ""), ("(?s)a.*b", ""), ("a", ".py"), ("a", "'*.py'")]
+)
+def test_a_search_that_could_not_have_matched_says_so(files, tmp_path, pattern, glob):
+    lay(tmp_path, {"f.py": "a\nb\n"})
+    with pytest.raises(Refused, match=r"one line at a time|picks no file"):
+        search(files, pattern, glob=glob)
+
+
+def test_a_line_that_defeats_the_pattern_costs_only_itself(files, tmp_path):
+    lay(tmp_path, {"a.js": "ab " * 100_000 + "(\nneedle(x)\n", "z.py": "needle(y)\n"})
+    *found, note = search(files, r"(\w+\s?)*needle\(")
+    assert (sorted(found), "a.js" in note) == (["a.js:2:needle(x)", "z.py:1:needle(y)"], True)

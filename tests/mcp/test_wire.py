@@ -66,7 +66,7 @@ def test_an_unknown_argument_is_an_error_and_workdir_is_known(client, tmp_path):
     assert "`append`" in client.text("write", path="a", content="", append=True)
     assert "give one" in client.text("shell", command="touch a", workdir="sub", cwd=".")
     client.text("shell", command="touch b", workdir="sub")
-    client.text("shell", command="touch c", cwd="sub")
+    client.text("shell", command="touch c", cwd="sub", workdir=None, timeout=None)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["b", "c", "sub"]
     assert os.listdir(tmp_path) == ["sub"]
 

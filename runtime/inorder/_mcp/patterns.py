@@ -1,14 +1,15 @@
 """The patterns and globs that models write, in the terms of grep and wcmatch."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from wcmatch import glob as globs
 
 from inorder._mcp.paths import Refused
 
 _PIECE = re.compile(
-    r"""\\Q.*?(?:\\E|\Z) | \\. | \[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]  # quoted, escaped, a class
+    r"""\\Q.*?(?:\\E|\Z) | \\b\{(?:start|end)\} | \\.
+      | \[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]  # quoted, escaped, a class
       | \(\?\^ | \{,(?=\d+\}) | .""",
     re.VERBOSE | re.DOTALL,
 )
@@ -18,6 +19,8 @@ _IN_PERL = {
     **dict.fromkeys(["$", r"\z", r"\Z"], _END),
     r"\<": r"(?:\b(?=\w)|<)",
     r"\>": r"(?:\b(?<=\w)|>)",
+    r"\b{start}": r"\b(?=\w)",
+    r"\b{end}": r"\b(?<=\w)",
     "{,": "{0,",
 }
 _NEGATED = re.compile(r"!(?!\()")
@@ -37,13 +40,28 @@ def is_plain_posix(pattern: str) -> bool:
     return not re.search(r"\\[^\WbBsSwW1-9]|\(\?|[*+?}][?+]", pattern)
 
 
-def as_alternatives(pattern: str) -> str:
-    """What basic grep would make of `a\\|b`."""
-    return "".join("|" if piece == r"\|" else piece for piece in _PIECE.findall(pattern))
+def would_span_lines(pattern: str) -> bool:
+    return bool(re.search(r"\(\?[a-z]*s[a-z]*[:)]|\[(\\s\\S|\\S\\s|\\d\\D|\\w\\W)\]", pattern))
+
+
+def basic_readings(pattern: str) -> Iterator[tuple[tuple[str, ...], str]]:
+    """What a model that is used to plain `grep` may have meant: its options, and words for it."""
+    pieces = _PIECE.findall(pattern)
+    if (r"\|" in pieces and r"\(" in pieces) or re.search(r"\\\{\d*,?\d+,?\\\}", pattern):
+        yield ("-G", "-e", pattern), "nothing matches in Perl's syntax, so it was read as basic"
+    if r"\|" in pieces:
+        either = in_perl("".join("|" if piece == r"\|" else piece for piece in pieces))
+        yield ("-P", "-e", either), r"nothing has a literal `|`, so `\|` was read as `or`"
+
+
+def is_by_extension(glob: str) -> bool:
+    """Whether it can be read in only one way, so that picking no file is a true answer."""
+    return bool(re.fullmatch(r"((\*\*/)?\*(\.[a-z0-9{},]+)?)?", glob))
 
 
 def selector(glob: str, start: str) -> Callable[[str], bool]:
     """Tests a path of the workspace. A glob counts from `start`, or from the workspace."""
+    glob = re.sub(r"\{[^{}]*\}", lambda braces: re.sub(r", +", ",", braces[0]), glob)
     words = [glob, *re.findall(r"(?:\{[^}]*\}|[^,\s])+", glob)]
     unwanted = [word[1:] for word in words if _NEGATED.match(word)]
     wanted = [word for word in words if word and not _NEGATED.match(word)]

@@ -3,14 +3,16 @@
 import asyncio
 import codecs
 import contextlib
+import itertools
 import os
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from pathlib import Path
 
 import attrs
 
-from inorder._mcp import patterns
+from inorder._mcp import patterns, texts
 from inorder._mcp.paths import Confined, Refused
 
 MAX_OUTPUT = 100_000
@@ -18,6 +20,7 @@ MAX_LINE = 1000
 SEARCH_SECONDS = 30
 
 _BATCH = 500
+_FILE_SECONDS = 5
 _LINE_LOOKED_AT = 16 << 20
 _NAMES_SHOWN = 10
 
@@ -25,10 +28,11 @@ _NAMES_SHOWN = 10
 @attrs.define
 class _Picked:
     text: list[str] = attrs.Factory(list)
+    awkward: set[str] = attrs.Factory(set)
     binary: list[str] = attrs.Factory(list)
-    wide: list[str] = attrs.Factory(list)
-    """In UTF-16, which grep cannot read."""
     unread: list[str] = attrs.Factory(list)
+    cut: list[str] = attrs.Factory(list)
+    """Those whose longest lines were too much for the pattern."""
 
 
 async def search(space: Confined, pattern: str, start: str, glob: str) -> str:
@@ -38,18 +42,26 @@ async def search(space: Confined, pattern: str, start: str, glob: str) -> str:
         async with asyncio.timeout(SEARCH_SECONDS):
             grep = await _Grep.of(pattern, space.root)
             picked = await asyncio.to_thread(_pick, space, start, wanted, stop)
-            lines = await grep.report(picked)
-            if not lines and (other := patterns.as_alternatives(pattern)) != pattern:
-                with contextlib.suppress(Refused):
-                    lines = await (await _Grep.of(other, space.root)).report(picked)
-                    lines += [r"[nothing has a literal `|`, so `\|` was read as `or`]"] * bool(
-                        lines
-                    )
+            if picked == _Picked() and not patterns.is_by_extension(glob):
+                raise Refused("the glob picks no file. Write it like *.py or src/**/*.{ts,tsx}")
+            lines = await grep.report(picked) or await _as_basic(pattern, space.root, picked)
     except TimeoutError:
         raise Refused(f"the search took over {SEARCH_SECONDS} s: narrow it") from None
     finally:
         stop.set()
-    return "\n".join([*(lines or ["No matches."]), *_note("could not be read", picked.unread)])
+    if not lines and patterns.would_span_lines(pattern):
+        raise Refused("no single line matches, and a search looks at one line at a time")
+    notes = _note("could not be read", picked.unread)
+    notes += _note("has lines that are too long for this pattern", sorted(set(picked.cut)))
+    return "\n".join([*(lines or ["No matches."]), *notes])
+
+
+async def _as_basic(pattern: str, folder: str, picked: _Picked) -> list[str]:
+    for options, note in patterns.basic_readings(pattern):
+        with contextlib.suppress(Refused):
+            if lines := await _Grep(options, folder).report(picked):
+                return [*lines, f"[{note}]"]
+    return []
 
 
 def _note(what: str, names: Sequence[str]) -> list[str]:
@@ -68,13 +80,14 @@ def _pick(
             continue
         seen.add(real)
         try:
-            with open(real, "rb", buffering=0) as file:
-                head = file.read(8192)
+            with open(real, "rb") as file:
+                kind = texts.kind_of(file)
         except OSError:
             picked.unread.append(path)
             continue
-        wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        (picked.wide if wide else picked.binary if b"\0" in head else picked.text).append(path)
+        (picked.binary if kind == "binary" else picked.text).append(path)
+        if kind == "awkward":
+            picked.awkward.add(path)
     return picked
 
 
@@ -138,19 +151,30 @@ class _Grep:
         return lines or _note("only binary files match", found)
 
     async def _matches(self, picked: _Picked) -> AsyncGenerator[str, None]:
-        jobs: list[tuple[list[str], str | None]] = [(each, None) for each in _batches(picked.text)]
-        jobs += [([f"--label={path}", "-"], path) for path in picked.wide]
-        for arguments, wide in jobs:
-            fed = b"" if wide is None else await asyncio.to_thread(self._narrowed, wide)
-            async with self._run(["-nHZ", *arguments], fed) as output:
-                while name := await _until(output, b"\0"):
-                    number, _, line = (await _until(output, b"\n")).partition(b":")
-                    path = os.fsdecode(name).removeprefix("./")
-                    yield f"{path}:{int(number)}:{await self._excerpt(line)}"
+        for awkward, group in itertools.groupby(picked.text, picked.awkward.__contains__):
+            paths = list(group)
+            for arguments in ([path] for path in paths) if awkward else _batches(paths):
+                fed = b""
+                if awkward:
+                    fed = await self._digestible(arguments[0], picked.cut)
+                    arguments = [f"--label={arguments[0]}", "-"]
+                async with self._run(["-nHZ", *arguments], fed) as output:
+                    while name := await _until(output, b"\0"):
+                        number, _, line = (await _until(output, b"\n")).partition(b":")
+                        path = os.fsdecode(name).removeprefix("./")
+                        yield f"{path}:{int(number)}:{await self._excerpt(line)}"
 
-    def _narrowed(self, path: str) -> bytes:
-        with open(os.path.join(self.folder, path), "rb") as file:
-            return file.read().decode("utf-16", errors="replace").encode()
+    async def _digestible(self, path: str, cut: list[str]) -> bytes:
+        data = texts.readable(await asyncio.to_thread(Path(self.folder, path).read_bytes))
+        if (short := texts.without_long_lines(data)) == data:
+            return data
+        try:
+            async with asyncio.timeout(_FILE_SECONDS), self._run(["-c", "-"], data) as output:
+                await output.read()
+        except (Refused, TimeoutError):
+            cut.append(path)
+            return short
+        return data
 
     async def _excerpt(self, line: bytes) -> str:
         line = line.removeprefix(codecs.BOM_UTF8).removesuffix(b"\r")

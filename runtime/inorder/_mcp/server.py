@@ -150,7 +150,10 @@ def _checked(tool: str, given: dict[str, Any]) -> _Arguments:
     if tool not in _TOOLS:
         raise Refused(f"there is no such tool. The tools are: {', '.join(_TOOLS)}")
     try:
-        return _TOOLS[tool].model_validate(given)
+        # Under strict schemas, a model writes null for what it means to leave out.
+        optional = {n for n, field in _TOOLS[tool].model_fields.items() if not field.is_required()}
+        kept = {n: value for n, value in given.items() if value is not None or n not in optional}
+        return _TOOLS[tool].model_validate(kept)
     except pydantic.ValidationError as error:
         faults = "; ".join(f"`{each['loc'][0]}`: {each['msg']}" for each in error.errors())
         known = ", ".join(_TOOLS[tool].model_fields)
