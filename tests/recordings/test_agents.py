@@ -245,8 +245,35 @@ def test_otlp_and_jaeger_count_overlaps_and_subagents_once(tmp_path):
             | {"tags": [key | {"value": operation}]}
         )
     batches = [{"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]} for span in otlp]
-    for content in (as_lines(batches), as_document({"data": [{"traceID": "t", "spans": jaeger}]})):
+    documents = (
+        {"data": [{"traceID": "t", "spans": jaeger}]},
+        {"batches": [{"scopeSpans": [{"spans": otlp}]}]},
+    )
+    for content in (as_lines(batches), *map(as_document, documents)):
         assert figures(save(tmp_path, content)) == (2, 7, 8)
+
+
+@pytest.mark.parametrize(
+    "asking",
+    [
+        {"gen_ai.response.finish_reasons": ["tool_calls"]},
+        {"gen_ai.output.messages": '[{"parts": [{"type": "tool_call", "name": "bash"}]}]'},
+        {"gen_ai.completion.0.tool_calls.0.name": "bash"},
+    ],
+)
+def test_a_trace_of_the_model_alone_is_not_one_without_calls(tmp_path, asking):
+    chat = {"start_time": 0, "end_time": 4, "attributes": {"gen_ai.request.model": "m"} | asking}
+    with pytest.raises(RecordingError, match="no span times one"):
+        figures(save(tmp_path, as_lines([chat])))
+    tool = {"start_time": 4, "end_time": 10, "attributes": {"traceloop.span.kind": "tool"}}
+    assert figures(save(tmp_path, as_lines([chat, tool]))) == (1, 4, 6)
+
+
+def test_a_damaged_line_does_not_hide_another_format(tmp_path):
+    lines = [{"role": "user"}, {"role": "assistant", "content": [{"type": "tool-call"}]}]
+    (tmp_path / "log.jsonl").write_text("\nhalf a line\n".join(map(json.dumps, lines)))
+    with pytest.raises(RecordingError, match="Vercel AI SDK"):
+        figures(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -255,6 +282,10 @@ def test_otlp_and_jaeger_count_overlaps_and_subagents_once(tmp_path):
         ({"role": "assistant", "content": [{"type": "tool-call"}]}, "Vercel AI SDK"),
         ({"role": "assistant", "content": [{"toolUse": {"name": "x"}}]}, "Bedrock"),
         ({"role": "assistant", "content": "<execute_command>ls</execute_command>"}, "Cline"),
+        ({"role": "assistant", "content": "<tool_call>{}</tool_call>"}, "holds tool calls"),
+        ({"role": "assistant", "content": "<function=execute_bash>"}, "holds tool calls"),
+        ({"role": "assistant", "content": "", "action": "ls"}, "holds tool calls"),
+        ({"role": "tool-call", "content": "Calling tools: []"}, "smolagents"),
         ({"author": "bot", "toolCalls": [{}]}, "holds tool calls"),
     ],
 )

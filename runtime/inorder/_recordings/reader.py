@@ -79,7 +79,8 @@ def read_source(loaded: source.Source, warn: Warn) -> list[Recording]:
     if not any(turn.actions for recording in recordings for turn in recording.turns):
         if len(loaded.damage) > unparsed or (loaded.damage and not recordings):
             raise loaded.damage[min(unparsed, len(loaded.damage) - 1)]
-        if not loaded.damage and (sign := unread_calls(loaded.values)):
+        spans = any(recording.format == "opentelemetry" for recording in recordings)
+        if sign := unread_calls(loaded.values, spans=spans, damaged=bool(loaded.damage)):
             raise RecordingError(f"{path}:1: {sign}; expected a log of {FORMATS}")
     if not recordings:
         raise UnknownFormat(f"{path}:1: found no run of an agent; expected a log of {FORMATS}")

@@ -13,10 +13,25 @@ from inorder._recordings.fields import Malformed, Object
 from inorder._recordings.model import Recording
 
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
-# The conventions' own name, then those of pydantic-ai, the Vercel AI SDK and OpenInference.
+# The conventions' own name, then those of pydantic-ai, the Vercel AI SDK, OpenInference, Google's
+# ADK and OpenLLMetry.
 _NAME = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name")
-_ARGUMENTS = ("gen_ai.tool.call.arguments", "tool_arguments", "ai.toolCall.args", "input.value")
-_RESULT = ("gen_ai.tool.call.result", "tool_response", "ai.toolCall.result", "output.value")
+_ARGUMENTS: tuple[str, ...] = (
+    "gen_ai.tool.call.arguments",
+    "tool_arguments",
+    "ai.toolCall.args",
+    "input.value",
+)
+_ARGUMENTS += ("gcp.vertex.agent.tool_call_args", "traceloop.entity.input")
+_RESULT: tuple[str, ...] = (
+    "gen_ai.tool.call.result",
+    "tool_response",
+    "ai.toolCall.result",
+    "output.value",
+)
+_RESULT += ("gcp.vertex.agent.tool_response", "traceloop.entity.output")
+_RESOURCES = ("resourceSpans", "batches")
+"""OTLP's name, and Grafana Tempo's."""
 
 
 @attrs.frozen
@@ -36,7 +51,10 @@ class _Span:
     @property
     def kind(self) -> str | None:
         operation = self.first("gen_ai.operation.name", "openinference.span.kind")
-        if operation in ("execute_tool", "TOOL") or (not operation and self.first(*_NAME)):
+        marked = (
+            operation in ("execute_tool", "TOOL") or self.first("traceloop.span.kind") == "tool"
+        )
+        if marked or (not operation and self.first(*_NAME)):
             return "tool"
         requested = not operation and self.first("gen_ai.request.model")
         return "model" if operation in (*_MODEL_OPERATIONS, "LLM") or requested else None
@@ -45,7 +63,8 @@ class _Span:
 def is_spans(event: Object) -> bool:
     timed = {"startTimeUnixNano", "start_time"} & event.keys()
     jaeger = "spans" in event and "traceID" in event
-    return "resourceSpans" in event or jaeger or bool(timed and "attributes" in event)
+    tempo = isinstance(event.get("batches"), list) and "scopeSpans" in str(event["batches"][:1])
+    return "resourceSpans" in event or tempo or jaeger or bool(timed and "attributes" in event)
 
 
 def read_spans(events: list[Object]) -> list[Recording]:
@@ -76,7 +95,9 @@ def _add_trace(builder: TurnBuilder, spans: dict[str | None, _Span]) -> None:
         arguments = span.first(*_ARGUMENTS) or asked.get(str(span.first("gen_ai.tool.call.id")))
         # Content is recorded only on request. Without it, two calls must not pass for the same.
         arguments = {"unrecorded": span.id} if arguments is None else arguments
-        name = span.first(*_NAME) or span.name.removeprefix("execute_tool ")
+        name = span.first(*_NAME, "traceloop.entity.name") or span.name.removeprefix(
+            "execute_tool "
+        )
         builder.ask(None, str(name), arguments)
         output = fields.text({"result": span.first(*_RESULT)}, "result")
         builder.answer(None, output, span.end, failed=span.failed)
@@ -104,10 +125,11 @@ def _arguments_by_id(span: _Span) -> dict[object, object]:
 
 def _unpacked(events: list[Object]) -> Iterator[Object]:
     for event in filter(is_spans, events):
-        for resource in fields.objects(event, "resourceSpans"):
+        key = next((key for key in _RESOURCES if key in event), None)
+        for resource in fields.objects(event, key) if key else ():
             for scope in fields.objects(resource, "scopeSpans"):
                 yield from fields.objects(scope, "spans")
-        if "resourceSpans" not in event:
+        if key is None:
             yield from fields.objects(event, "spans") if "spans" in event else [event]
 
 
