@@ -5,7 +5,10 @@ import subprocess
 import tomllib
 
 import pytest
+from typer.testing import CliRunner
 
+from inorder._cli import build_app
+from inorder._watch import hooks, jsonc
 from tests.executor.support import eventually
 
 SETTINGS = {
@@ -53,7 +56,7 @@ def test_a_set_up_is_printed_written_once_and_removed(project, agent):
     ("agent", "text"),
     [
         ("pi", '{"shellPath": "/bin/zsh"}'),
-        ("opencode", "{ // mine\n}"),
+        ("opencode", '{"model": "a" "theme": "b"}'),
         ("codex", '[shell_environment_policy.set]\nBASH_ENV = "/mine"\n'),
     ],
 )
@@ -61,6 +64,66 @@ def test_what_cannot_be_kept_is_left_to_the_user(project, agent, text):
     path = put(project, agent, text)
     done = project.inorder("hook", agent, "--write")
     assert (done.returncode, path.read_text(), bytes(path) in done.stderr) == (2, text, True)
+
+
+def hook(project, *arguments):
+    moved = ("XDG_CONFIG_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "PI_CODING_AGENT_DIR")
+    env = dict.fromkeys(moved) | {"HOME": str(project.home)}
+    done = CliRunner().invoke(build_app(), ["hook", *arguments], env=env)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("agent", "text"),
+    [
+        ("opencode", '{ // Mine, "shell": 1\n  "url": "http://a/*b", /* } */\n  "c": [1,],\n}\n'),
+        ("opencode", '\ufeff{\r\n\t"secret": 1.50,\r\n\t"mcp": {"shell": "\\u00e9"}\r\n}'),
+        ("pi", '{"theme":"secret","n":1e400}'),
+        ("pi", "{}"),
+        ("claude-code", '{\n    "env": {"KEY": "secret"},\n    "model": "a"\n}\n'),
+        ("codex", '[shell_environment_policy]\nset = {CI = "secret"} # Mine.\n\n[tui]\na = 1\n'),
+        ("codex", '\ufeff[shell_environment_policy.set]\r\nCI = "secret"\r\n[tui]\r\na = 1\r\n'),
+        ("codex", 'shell_environment_policy.set.CI = "secret"\n[tui]\n'),
+    ],
+)
+def test_a_settings_file_keeps_its_comments_and_layout(project, agent, text):
+    path = put(project, agent, text)
+    assert "secret" not in hook(project, agent)
+    hook(project, agent, "--write")
+    written = path.read_bytes().decode()
+    settings = tomllib.loads(written.lstrip("\ufeff")) if agent == "codex" else jsonc.loads(written)
+    assert "inorder" in str(settings)
+    assert written.count("\r\n") == written.count("\n") * ("\r" in text)
+    hook(project, agent, "--remove")
+    assert path.read_bytes().decode() == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a": 1, // Mine.\n "shell": "x"}',
+        '{"shell": "x" /* , */ , "a": 1}',
+        '{"shell": "x", "a": 1, "shell": "y",}',
+    ],
+)
+def test_a_member_is_removed_wherever_it_has_been_moved(text):
+    assert jsonc.loads(jsonc.with_member(text, "shell", None)) == {"a": 1}
+
+
+def test_removing_leaves_what_the_user_has_added_since(project):
+    path = put(project, "codex")
+    before = parsed(path)
+    hook(project, "codex", "--write")
+    path.write_text(path.read_text() + 'CI = "1"\n')
+    hook(project, "codex", "--remove")
+    assert parsed(path) == before | {"shell_environment_policy": {"set": {"CI": "1"}}}
+
+
+def test_a_check_takes_over_no_name_of_the_shells_own(project):
+    functions = hooks.functions(['eval "$(pyenv init -)" && pytest', "nvm use && npm test", "sh a"])
+    script = f"nvm() {{ echo mine; }}\n{functions}eval x=1; nvm; echo $x; type -t sh"
+    assert shell(project, "bash", script) == b"mine\n1\nfunction\n"
 
 
 def test_each_set_up_gives_a_hit_when_its_shell_is_started_as_documented(project):

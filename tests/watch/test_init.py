@@ -27,6 +27,28 @@ def checks(project):
             {"package.json": '\ufeff{"scripts": {"test": "jest", "lint": "eslint --watch"}}'},
             ["npm test"],
         ),
+        (
+            {
+                "package.json": '{"scripts": {"test": "ng test", "lint": "eslint --fix"}}',
+                "mix.exs": "",
+            },
+            ["mix test"],
+        ),
+        (
+            {
+                "package.json": '{"scripts": {"test": "jest --watchman", "//": [""]}}',
+                "bun.lock": "",
+            },
+            ["bun run test"],
+        ),
+        (
+            {"package.json": '{"packageManager":"pnpm@9","scripts":{"test":"ng test --no-watch"}}'},
+            ["pnpm test"],
+        ),
+        ({"Rakefile": "Rake::TestTask.new", "Gemfile": ""}, ["bundle exec rake test"]),
+        ({"build.gradle.kts": "", "gradlew": ""}, ["./gradlew --no-daemon -q test"]),
+        ({"manage.py": "DJANGO_SETTINGS_MODULE", "test_a.py": ""}, ["python manage.py test"]),
+        ({"Makefile": ".PHONY: test\ncheck test: all\n"}, ["make test"]),
         ({"Cargo.toml": "", "go.mod": ""}, ["cargo test", "go test ./..."]),
         ({"Makefile": "test := 1\ncheck: all\n\ttouch ran\n"}, ["make check"]),
         (

@@ -27,8 +27,8 @@ def command(
         for path, text in files.items():
             if write or remove:
                 typer.echo(f"{'Removed' if text is None else 'Wrote'} {path}")
-            else:
-                typer.echo("\n".join(hooks.difference(path, text or "")))
+            elif added := hooks.addition(path, text or ""):
+                typer.echo(f"{path} would gain:\n{added}\n")
     except (ValueError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(1 if functions else 2) from None

@@ -4,7 +4,7 @@ None of these rewrites a call. The agent checks the model's own text against its
 starts our client where it would have started bash, inside its sandbox.
 """
 
-import difflib
+import itertools
 import json
 import os
 import re
@@ -13,11 +13,15 @@ import sys
 import sysconfig
 import tempfile
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
 from inorder._drafting.checks import bare
+from inorder._watch import jsonc
 
 Files = dict[Path, str | None]
 """What each file should hold. None removes it."""
@@ -32,8 +36,11 @@ if [[ ${{BASH_EXECUTION_STRING-}} && $BASH_EXECUTION_STRING != *__CODEX_SNAPSHOT
     exec {client} -c "$BASH_EXECUTION_STRING"
 fi
 """
-_CODEX_TABLE = "\n[shell_environment_policy.set]\nBASH_ENV = {}\n"
+_POLICY = "shell_environment_policy"
+_OPENCODE_FILES = ("opencode.jsonc", "opencode.json")
+"""It merges them, and the first wins."""
 _CLAUDE_ARGUMENTS = 'hook claude-code --functions >> "$CLAUDE_ENV_FILE"'
+_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|\[[\w.]*|\w+|.', re.DOTALL)
 _PROGRAM = re.compile(r"(?:\w+=\S* +)*([A-Za-z][\w+-]*(?:\.\d+)?)(?: |$)")
 
 
@@ -62,19 +69,28 @@ def write(files: Files) -> None:
         os.replace(file.name, path)
 
 
-def difference(path: Path, text: str) -> Iterator[str]:
-    """Only the lines that change, whatever the file's layout: the others may hold keys."""
-    old = _json(_read_json(path, "")) if path.suffix == ".json" and path.exists() else _read(path)
-    lines = old.splitlines(), text.splitlines()
-    return difflib.unified_diff(*lines, str(path), str(path), n=0, lineterm="")
+def addition(path: Path, text: str) -> str:
+    """What the file gains, without what stays, since that may hold keys."""
+    old, new = _TOKEN.findall(_read(path)), _TOKEN.findall(text)
+    start = _shared(old, new)
+    end = len(new) - _shared(old[start:][::-1], new[start:][::-1])
+    return "".join(new[start:end]).strip()
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    return len(list(itertools.takewhile(bool, map(str.__eq__, one, other))))
 
 
 def functions(checks: Iterable[str]) -> str:
-    """For bash or zsh: each check's program, as a function that asks the watcher first."""
+    """For bash or zsh: each check's program, as a function that asks the watcher first.
+
+    A name that the shell already has, such as `eval` or `nvm`, would not work from outside it.
+    """
     found = (_PROGRAM.match(bare(check)[1]) for check in checks)
     client = shlex.quote(_script(_CLIENT))
     return "".join(
-        f'function {name} {{ {client} --words {name} "$@"; }}\n'
+        f"case $(command -v {name}) in /* | '')"
+        f' function {name} {{ {client} --words {name} "$@"; }};; esac\n'
         for name in dict.fromkeys(each[1] for each in found if each)
     )
 
@@ -86,55 +102,78 @@ def _pi(remove: bool) -> Files:
 
 def _opencode(remove: bool) -> Files:
     folder = _folder("XDG_CONFIG_HOME", ".config") / "opencode"
-    return _choose_shell(folder / "opencode.json", "shell", remove)
+    present = [path for name in _OPENCODE_FILES if (path := folder / name).exists()]
+    paths = present if remove else present[:1] or [folder / "opencode.json"]
+    return {at: text for path in paths for at, text in _choose_shell(path, "shell", remove).items()}
 
 
 def _choose_shell(path: Path, key: str, remove: bool) -> Files:
     client = _script(_CLIENT)
     by_hand = f"set {json.dumps(key)} to {json.dumps(client)}"
-    settings = _read_json(path, by_hand)
-    chosen = os.path.basename(str(settings.get(key, "")))
+    text, settings = _read_json(path, by_hand)
+    chosen = os.path.basename(str(settings.get(key) or ""))
     if remove:
-        return {path: _json(settings, without=key)} if chosen == _CLIENT else {}
+        return {path: jsonc.with_member(text, key, None)} if chosen == _CLIENT else {}
     if chosen not in ("", _CLIENT):
         raise HookError(f"{path} names a shell of your own. To replace it, {by_hand}")
-    return {path: _json(settings | {key: client})}
+    return {path: jsonc.with_member(text, key, client)}
 
 
 def _codex(remove: bool) -> Files:
     folder = _folder("CODEX_HOME", ".codex")
     script, path = folder / "inorder.sh", folder / "config.toml"
-    value = json.dumps(str(script), ensure_ascii=False)
-    text, table = _read(path), _CODEX_TABLE.format(value)
-    if remove:
-        return {script: None} | ({path: text.replace(table, "")} if table in text else {})
-    files: Files = {script: _CODEX_SCRIPT.format(client=shlex.quote(_script(_CLIENT)))}
+    text = _read(path)
     try:
-        variables = tomllib.loads(text).get("shell_environment_policy", {}).get("set", {})
-        if variables.get("BASH_ENV") != str(script):
-            tomllib.loads(text + table)
-            files[path] = text + table
-    except (ValueError, AttributeError, RecursionError) as error:
+        changed = _with_bash_env(text, str(script), remove)
+    except (ValueError, TypeError, AttributeError, RecursionError, TOMLKitError) as error:
+        value = json.dumps(str(script), ensure_ascii=False)
         raise HookError(
-            f"{path} cannot be added to ({error}). Under [shell_environment_policy.set], put"
-            f" BASH_ENV = {value}, and run this again"
+            f"{path} is unchanged: {error}. By hand, under [{_POLICY}.set],"
+            f" {'remove' if remove else 'put'} BASH_ENV = {value}, and run this again"
         ) from None
-    return files
+    content = None if remove else _CODEX_SCRIPT.format(client=shlex.quote(_script(_CLIENT)))
+    return {script: content} | ({path: changed} if changed != text else {})
+
+
+def _with_bash_env(text: str, script: str, remove: bool) -> str:
+    body = text.removeprefix("\ufeff")
+    document: Any = tomlkit.parse(body.replace("\r\n", "\n"))
+    present = document.get(_POLICY, {}).get("set", {}).get("BASH_ENV")
+    if (present == script) != remove:
+        return text
+    if remove:
+        del document[_POLICY]["set"]["BASH_ENV"]
+        if not document[_POLICY]["set"]:
+            del document[_POLICY]["set"]
+        if not document.get(_POLICY, True):
+            del document[_POLICY]
+    elif present is not None:
+        raise ValueError("it sets a BASH_ENV of your own")
+    else:
+        document.setdefault(_POLICY, tomlkit.table(is_super_table=True))
+        document[_POLICY].setdefault("set", {})
+        document[_POLICY]["set"]["BASH_ENV"] = script
+    changed = tomlkit.dumps(document)
+    if tomllib.loads(changed) != document.unwrap():
+        raise ValueError("its layout cannot be kept")
+    return text[: len(text) - len(body)] + changed.replace("\n", "\r\n" if "\r\n" in text else "\n")
 
 
 def _claude_code(remove: bool) -> Files:
     path = _folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
     command = f"{shlex.quote(_script('inorder'))} {_CLAUDE_ARGUMENTS}"
     by_hand = f"add a SessionStart hook that runs: {command}"
-    settings = _read_json(path, by_hand)
+    text, settings = _read_json(path, by_hand)
+    ours = [] if remove else [{"hooks": [{"type": "command", "command": command}]}]
     try:
-        before = settings.setdefault("hooks", {}).setdefault("SessionStart", [])
-        others = [group for group in before if not _is_ours(group)]
+        hooks = settings.get("hooks") or {}
+        before = hooks.get("SessionStart") or []
+        after = hooks["SessionStart"] = [group for group in before if not _is_ours(group)] + ours
     except (AttributeError, TypeError):
         raise HookError(f"the hooks in {path} are not as expected: {by_hand}") from None
-    ours = [] if remove else [{"hooks": [{"type": "command", "command": command}]}]
-    settings["hooks"]["SessionStart"] = others + ours
-    return {} if others + ours == before else {path: _json(settings)}
+    if not after:
+        del hooks["SessionStart"]
+    return {} if after == before else {path: jsonc.with_member(text, "hooks", hooks or None)}
 
 
 def _is_ours(group: Any) -> bool:
@@ -164,25 +203,19 @@ def _script(name: str) -> str:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes().decode()
     except FileNotFoundError:
         return ""
     except UnicodeError:
         raise HookError(f"{path} is not in UTF-8") from None
 
 
-def _read_json(path: Path, by_hand: str) -> dict[str, Any]:
-    text = _read(path)
+def _read_json(path: Path, by_hand: str) -> tuple[str, dict[str, Any]]:
     try:
-        settings = json.loads(text.strip() or "{}")
-    except (ValueError, RecursionError) as error:
-        why = f"it is not plain JSON ({error}), and rewriting it would lose any comments"
+        settings = jsonc.loads(text := _read(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        why = f"it is not valid JSON ({error})"
         raise HookError(f"{path} is unchanged: {why}. By hand, {by_hand}") from None
     if not isinstance(settings, dict):
         raise HookError(f"{path} does not hold a JSON object")
-    return settings
-
-
-def _json(settings: dict[str, Any], without: str | None = None) -> str:
-    kept = {key: value for key, value in settings.items() if key != without}
-    return json.dumps(kept, indent=2, ensure_ascii=False) + "\n"
+    return text, settings

@@ -16,14 +16,43 @@ from inorder._sandbox.policy import never_reusable
 MOST = 4
 _MOST_BYTES = 1 << 20
 _GUIDES = ("AGENTS.md", "CLAUDE.md")
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py")
 _QUOTED = re.compile(r"`([^`\n]+)`|^[ \t]*(?:\$ )?([a-z][^#\n]*)", re.MULTILINE)
 _USUAL = re.compile(
     r"(?:(?:uv|poetry) run )?(?:python3? -m )?(?:pytest|mypy)(?: -[\w=-]+| \.| tests/?| src/?)*"
-    r"|(?:npm|pnpm|yarn) (?:run )?(?:test|lint|typecheck)|make (?:test|check|lint)"
+    r"|(?:npm|pnpm|yarn|bun) (?:run )?(?:test|lint|type-?check)|(?:make|just) (?:test|check|lint)"
     r"|cargo (?:test|check|clippy)(?: --[\w-]+)*|go (?:test|vet) \./\.\.\."
 )
-_TOOL = re.compile(r"pytest|mypy|(?<=npm |arn )(?:run )?\w+|make \w+|cargo \w+|go \w+")
-_ENDLESS = re.compile(r"no test specified|--watch(?!All=false|=false)|\bnodemon\b")
+_TOOL = re.compile(r"pytest|mypy|(?<=npm |arn |bun )(?:run )?\w+|make \w+|cargo \w+|go \w+")
+_UNFIT = re.compile(
+    r"no test specified|(?:--|:)watch(?:All)?(?![\w-]|[= ]false)|\btsc\b.* -w\b|\bnodemon\b"
+    r"|\bvitest (?:watch|dev)\b|--(?:fix|write)(?![\w-])"
+    r"|^(?!.*(?:\bCI=|[= ]false|--no-watch|--single-run))"
+    r".*\b(?:react-scripts test|ng test|karma start)\b"
+)
+"""A script that never ends, or that rewrites the files and so would keep starting itself."""
+_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+_BY_FILE = [
+    ("Cargo.toml", "", "cargo test"),
+    ("go.mod", "", "go test ./..."),
+    ("pom.xml", "", "mvn -q test"),
+    ("build.gradle build.gradle.kts", "", "gradle --no-daemon -q test"),
+    ("deno.json deno.jsonc", "", "deno test"),
+    (".rspec spec/spec_helper.rb", "", "rspec"),
+    ("Rakefile", r"TestTask|task\W+test\b", "rake test"),
+    ("phpunit.xml phpunit.xml.dist phpunit.dist.xml", "", "vendor/bin/phpunit"),
+    ("mix.exs", "", "mix test"),
+    ("build/CTestTestfile.cmake", "", "cmake --build build && ctest --test-dir build"),
+    ("justfile Justfile", r"^@?test\b(?!-)[^:\n]*:(?!=)", "just test"),
+]
+"""Any of these files, what it must hold, and the check."""
+_WRAPPERS = {
+    "mvn": ("mvnw", "./mvnw"),
+    "gradle": ("gradlew", "./gradlew"),
+    "rspec": ("Gemfile", "bundle exec rspec"),
+    "rake": ("Gemfile", "bundle exec rake"),
+}
 
 
 def propose(workspace: Path, logs: Iterable[Path]) -> dict[str, str]:
@@ -71,40 +100,43 @@ def _from_files(workspace: Path) -> Iterator[tuple[str, str]]:
     runner = (
         "uv run " if holding("", "uv.lock") else "poetry run " * bool(holding("", "poetry.lock"))
     )
-    tests = (path for glob in ("test*/**/test_*.py", "test_*.py") for path in workspace.glob(glob))
-    source = holding(r"^\[(tool[.:])?pytest", *python) or holding("", "pytest.ini", "conftest.py")
-    if source := source or ("its test files" if any(tests) else None):
+    globs = ("test*/**/test_*.py", "test*/**/*_test.py", "test_*.py", "*/tests/test_*.py")
+    tests = (path for glob in globs for path in workspace.glob(glob))
+    source = holding(r"^[ \t]*\[(tool[.:])?pytest", *python) or holding("", *_PYTEST_FILES)
+    if not source and holding("DJANGO_SETTINGS_MODULE", "manage.py"):
+        yield f"{runner}python manage.py test", "manage.py"
+    elif source := source or ("its test files" if any(tests) else None):
         yield f"{runner}pytest -q", source
-    manager = (
-        "pnpm" if holding("", "pnpm-lock.yaml") else "yarn" if holding("", "yarn.lock") else "npm"
-    )
-    scripts = _scripts(workspace / "package.json")
-    if "test" in scripts:
-        yield f"{manager} test", "package.json"
-    for name, command in [
-        ("Cargo.toml", "cargo test"),
-        ("go.mod", "go test ./..."),
-        ("pom.xml", "mvn -q test"),
-    ]:
-        if holding("", name):
-            yield command, name
+    scripts, manager = _package(workspace / "package.json")
+    manager = manager or _LOCKS.get(holding("", *_LOCKS) or "", "npm")
+    if "test" in scripts:  # `bun test` is bun's own runner, and not the script.
+        yield f"{manager}{' run' * (manager == 'bun')} test", "package.json"
+    for names, pattern, command in _BY_FILE:
+        if source := holding(pattern, *names.split()):
+            program, space, rest = command.partition(" ")
+            sign, wrapper = _WRAPPERS.get(program, ("", ""))
+            yield (wrapper if sign and holding("", sign) else program) + space + rest, source
     for target in ("test", "check"):
-        if source := holding(rf"^{target}[ \t]*:(?!=)", "GNUmakefile", "makefile", "Makefile"):
+        if source := holding(rf"^([\w-]+ )*{target}( [\w -]*)?\t*:(?!:?=)", *_MAKEFILES):
             yield f"make {target}", source
             break
-    if source := holding(r"^\[(tool\.)?mypy\]", *python, "mypy.ini", ".mypy.ini"):
+    if source := holding(r"^[ \t]*\[(tool\.)?mypy\]", *python, "mypy.ini", ".mypy.ini"):
         yield f"{runner}mypy{'' if holding(r'^(files|packages) *=', source) else ' .'}", source
-    for name in ("typecheck", "lint"):
+    for name in ("typecheck", "type-check", "lint"):
         if name in scripts:
             yield f"{manager} run {name}", "package.json"
 
 
-def _scripts(path: Path) -> set[str]:
+def _package(path: Path) -> tuple[set[str], str]:
+    """The scripts that can be checks, and the package manager if it names one."""
     try:
-        scripts = json.loads(_data(path))["scripts"]
-        return {name for name, script in scripts.items() if script and not _ENDLESS.search(script)}
+        package = json.loads(_data(path))
+        scripts = package["scripts"].items()
+        fit = {name for name, s in scripts if s and isinstance(s, str) and not _UNFIT.search(s)}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return set()  # A broken file suggests nothing.
+        return set(), ""  # A broken file suggests nothing.
+    manager = str(package.get("packageManager")).partition("@")[0]
+    return fit, manager if manager in _LOCKS.values() else ""
 
 
 def _text(path: Path) -> str:
