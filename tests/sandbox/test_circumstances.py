@@ -31,6 +31,10 @@ WAITS = {
     "file": f"for n in 1 2 3 4 5; do [ -e ready ] && break; {NAP}; done",
     "folder": f"for n in 1 2 3 4 5; do cat out/ready && break; {NAP}; done",
     "content": f"for n in 1 2 3 4 5 6; do grep -q up log && break; {NAP}; done",
+    "removed": f"rm log; for n in 1 2 3 4 5 6; do [ -e log ] && break; {NAP}; done",
+    "emptied": f": > log; for n in 1 2 3 4 5 6 7 8; do grep -q up log && break; {NAP}; done",
+    "new folder": f"mkdir out; for n in 1 2 3 4 5 6; do [ -e out/a ] && break; {NAP}; done",
+    "fallback": f"for n in 1 2 3 4 5; do [ -e ready ] && break; {NAP}; done; : >> ready",
     "listing": python("for _ in range(5): os.listdir('d'); time.sleep(.1)"),
     "follow": python("log = open('log')\nfor _ in range(8): log.readline(); time.sleep(.1)"),
     "busy": python("end = time.time() + .5\nwhile time.time() < end: os.path.exists('ready')"),
@@ -73,12 +77,14 @@ def test_a_busy_machine_does_not_hide_a_sleep():
         python("time.sleep(.3); print(open('log').read()); time.sleep(.1)"),
         python("for _ in range(3): os.stat('test.py'); time.sleep(.1)"),
         f"({NAP}; {NAP}; : > ready) & until [ -e ready ]; do {NAP}; done; wait",
+        f"echo > log; ({NAP}; {NAP}; {NAP}; {NAP}; echo up) > log & "
+        f"until grep -q up log; do {NAP}; done; wait",
         python(
             "c = lambda: socket.socket().connect_ex(('127.0.0.1', PORT))\n"
             "c(); time.sleep(.2); s = socket.create_server(('127.0.0.1', PORT)); assert not c()"
         ),
     ],
-    ids=["sleep", "source", "own file", "own port"],
+    ids=["sleep", "source", "own file", "own log", "own port"],
 )
 def test_sleeping_and_waiting_for_itself_are_fine(lab, command):
     lab.given(": > log; : > test.py")

@@ -28,6 +28,7 @@ enum {
 struct looks { /* at one path, since the run last came upon a new file; see waits.c */
     unsigned stretch, count, returns, first_idle, last_idle;
     long long since;
+    uint64_t state; /* of a path that the run has changed, at its last return there */
 };
 
 struct node {

@@ -76,12 +76,52 @@ void waits_note_timer(void)
     busy_looks = BUSY_LOOKS_TIMED;
 }
 
+/* What is at a path in the view. It is 1 if nothing is, and never 0. */
+static uint64_t state_of(const struct node *node)
+{
+    struct statx status;
+    if (tree_view(node, &status))
+        return 1;
+    return (uint64_t)status.stx_ctime.tv_sec * 1000000000 + status.stx_ctime.tv_nsec +
+           status.stx_size;
+}
+
+/* An outsider may answer what the run wrote or removed in the workspace. Its temporary files are
+ * its own affair, and so is a program that it has built. */
+static bool may_be_awaited(const struct node *node)
+{
+    struct statx status;
+    if (is_software(node))
+        return false;
+    if (tree_is_clean(node))
+        return true;
+    return within(node->path, config.workspace) &&
+           (tree_view(node, &status) || !S_ISREG(status.stx_mode) || !(status.stx_mode & S_IXUSR));
+}
+
+/* Once it finds what it has itself supplied, any wait there begins anew. */
+static void forget_if_changed(struct node *node)
+{
+    struct looks *looks = &node->looks;
+    uint64_t state = state_of(node);
+    if (state == looks->state)
+        return;
+    node->flags &= ~(unsigned)POLLED;
+    looks->state = state;
+    looks->returns = looks->count = 0;
+    looks->first_idle = looks->last_idle = idle;
+}
+
 void waits_note_look(struct node *node)
 {
     struct looks *looks = &node->looks;
+    bool has_paused = looks->stretch == stretch && idle - looks->last_idle >= PAUSE_TICKS;
+    bool is_clean = tree_is_clean(node);
+    if (!is_clean && (has_paused || node->flags & POLLED))
+        forget_if_changed(node);
     if (looks->stretch != stretch) {
         *looks = (struct looks){.stretch = stretch, .first_idle = idle, .last_idle = idle,
-                                .since = now_ns(CLOCK_MONOTONIC)};
+                                .since = now_ns(CLOCK_MONOTONIC), .state = looks->state};
         paths_in_stretch += node->root != NULL;
         return;
     }
@@ -90,11 +130,12 @@ void waits_note_look(struct node *node)
         looks->last_idle = idle;
     }
     /* Tests that each sleep may well read the same data, so a file that exists takes longer. */
-    bool exists = !node->error && !S_ISDIR(node->base.stx_mode);
-    bool busy = ++looks->count >= busy_looks && paths_in_stretch <= BUSY_PATHS &&
+    bool exists = is_clean ? !node->error && !S_ISDIR(node->base.stx_mode) : looks->state > 1;
+    bool busy = is_clean && ++looks->count >= busy_looks && paths_in_stretch <= BUSY_PATHS &&
                 now_ns(CLOCK_MONOTONIC) - looks->since > (exists ? 4 : 1) * BUSY_NS;
-    if ((looks->returns <= exists && !busy) || is_software(node) || !tree_is_clean(node))
+    if ((looks->returns <= exists && !busy) || !may_be_awaited(node))
         return;
+    looks->state = state_of(node);
     node->flags |= POLLED;
     if (is_awaited(idle - looks->first_idle))
         gave_up(node->path);
@@ -165,7 +206,8 @@ static bool look_at_descriptor(int descriptors, const char *fd)
     for (char *name; node && (name = strsep(&rest, "/"));)
         if (*name)
             node = tree_find(node, name);
-    if (node && node->flags & LOOKED && !node->error && S_ISREG(node->base.stx_mode))
+    if (node && node->flags & LOOKED && !node->error && S_ISREG(node->base.stx_mode) &&
+        tree_is_clean(node))
         waits_note_look(node);
     return true;
 }
@@ -206,7 +248,7 @@ void waits_report(void)
     report("idle", format("%u", idle * TICK_MS), "");
     const char *missing = NULL;
     for (const struct node *node = tree; node; node = node->next)
-        if (node->flags & POLLED && tree_is_clean(node) && (!missing || node->error))
+        if (node->flags & POLLED && may_be_awaited(node) && (!missing || node->error))
             missing = node->path;
     bool persisted = idle > PAUSE_TICKS || refusals >= BUSY_LOOKS_TIMED;
     for (unsigned port = 0; port < PORTS && persisted; port++)
