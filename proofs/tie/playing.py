@@ -1,6 +1,7 @@
 """Generated runs of the reference executor."""
 
 import contextlib
+import itertools
 import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,8 @@ _MOST_MOVES = 400
 
 
 def _tools(watch: Watch) -> list[Tool]:
+    whims = itertools.count()
+
     def get(ctx: Context, name: str) -> Any:
         return watch.read(ctx, name)
 
@@ -35,8 +38,8 @@ def _tools(watch: Watch) -> list[Tool]:
                 watch.write(ctx, each, int(seen is None))
 
     def waver(ctx: Context, name: str) -> None:
-        for each, value in (("a", 0), ("b", 0), ("a", 5)):
-            watch.write(ctx, each, value)
+        for each in RESOURCES:
+            watch.write(ctx, each, next(whims))
 
     def sneak(ctx: Context, name: str) -> None:
         watch.write(ctx, name, 7)

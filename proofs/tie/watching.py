@@ -140,9 +140,6 @@ class _Store(MemoryStore):
         self._watch.note(rule, resource=resource, version=version)
         return version
 
-    def can_write(self, resource: str, value: object) -> bool:
-        return True
-
     def write(self, resource: str, value: Any, expected: str | None = None, /) -> str | None:
         versions = self._swap({resource: value}, {} if expected is None else {resource: expected})
         return None if versions is None else versions[resource]

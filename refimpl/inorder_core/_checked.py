@@ -32,11 +32,9 @@ class CheckedStore:
         )
         self.never_reissues: bool = getattr(store, "_never_reissues_versions", False) is True
         self.may_refuse_unseen = not (
-            self.has_transactions
-            or hasattr(store, "can_write")
-            or getattr(store.write, "__func__", None) is MemoryStore.write
+            self.has_transactions or getattr(store.write, "__func__", None) is MemoryStore.write
         )
-        """Whether only making a write can tell if the store would take it."""
+        """Whether it may raise at a write, even one that `can_write` let pass."""
 
     def read(self, resource: str, /) -> tuple[Any, str]:
         value, version = self._pair("read", resource, "the value")

@@ -1,5 +1,6 @@
 """Making the writes that the controller names, and telling it what became of each."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,26 @@ from inorder_core._plain import private_copy, same
 from inorder_core._recording import Access, Got, Listed, Put
 from inorder_core._store import BrokenStore
 from inorder_core._world import listing_token
+
+_NO_REPLY = re.compile(
+    r"time.?out|timed.?out|deadline|connection|disconnect|broken.?pipe|incomplete.?read|EOFError",
+    re.IGNORECASE,
+)
+
+
+def _may_land_later(error: BaseException) -> bool:
+    """Whether the request may still be on its way, whatever the store shows now.
+
+    Client libraries have classes of their own for a lost reply, so this goes by the words.
+    """
+    chain = causes(error)
+    if any(isinstance(each, ConnectionRefusedError) for each in chain) and not any(
+        isinstance(each, TimeoutError | ConnectionResetError) for each in chain
+    ):
+        return False  # It was never sent.
+    words = [cls.__name__ for each in chain for cls in type(each).__mro__]
+    words += [arg for each in chain for arg in each.args if isinstance(arg, str)]
+    return any(map(_NO_REPLY.search, words))
 
 
 class _Abandoned(Exception):
@@ -73,9 +94,7 @@ class Promotion:
             return ev.Failed(call, "") if abandoned.reason else ev.Clash(call)
         except BaseException as error:
             self.error = error
-            # A request that timed out may still be on its way, whatever the store shows now.
-            late = any(isinstance(each, TimeoutError) for each in causes(error))
-            in_doubt = committing and (late or not self._untouched(names))
+            in_doubt = committing and (_may_land_later(error) or not self._untouched(names))
             ordinary = isinstance(error, Exception) and self.store.fault is None
             token = Observation(error=error).token
             return ev.Failed(call, token, in_doubt, resumable=ordinary and not self.atomic)

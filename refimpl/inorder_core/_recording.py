@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from inorder_core._context import Context, Stopped, read_outside
+from inorder_core._machine.checks import CLOCK
 from inorder_core._machine.state import Effect, Kind, Read, Record
 from inorder_core._observation import Observation
 from inorder_core._outside import Outside, checked_version
 from inorder_core._plain import NotPlain, private_copy
+from inorder_core._result import raised_at
 from inorder_core._store import ABSENT, folder_of
 from inorder_core._tool import Tool
 from inorder_core._world import World, listing_token
@@ -63,7 +65,7 @@ class RecordingContext(Context):
         self._listings: dict[str, frozenset[str]] = {}
         self._writes: dict[str, Any] = {}
         self._fetched: dict[str, Any] = {}
-        self._failed_fetch = ""
+        self._gap = ""  # Why the record is incomplete, if an access failed.
         self._read_back: set[str] = set()
         self._trail: list[Access] = []  # Kept only for a store with transactions.
         self._since_write: set[tuple[type, str]] = set()
@@ -123,7 +125,7 @@ class RecordingContext(Context):
 
     def now(self) -> float:
         self._reach(Effect.TIMED, "the clock")
-        with self._evidence():
+        with self._evidence(CLOCK):
             return self._world._now()
 
     def irreversible(self, what: str) -> NoReturn:
@@ -150,7 +152,7 @@ class RecordingContext(Context):
             if resource in writes:
                 self._reads.append(Read(resource, "", source, _kind(writes[resource])))
                 return writes[resource]
-        with self._evidence():
+        with self._evidence(resource, stored=True):
             value, version = self._world._store.read(resource)
             self._reads.append(Read(resource, version, kind=_kind(value)))
         return value
@@ -158,7 +160,7 @@ class RecordingContext(Context):
     def _names(self, folder: str) -> set[str]:
         self._reach(Effect.READ, folder)
         if folder not in self._listings:
-            with self._evidence():
+            with self._evidence(folder or "/", stored=True):
                 names = set(self._world._store.list(folder)[0])
             for _, writes in self._layers:
                 names = overlay(names, folder, writes)
@@ -177,7 +179,7 @@ class RecordingContext(Context):
         store = self._world._store
         # The store would never see the value that this one replaces, and might have refused it.
         hides_one = resource in self._writes and store.may_refuse_unseen
-        with self._evidence():
+        with self._evidence(resource, stored=True):
             if hides_one or not self._storable(value) or not store.can_write(resource, value):
                 self._stranded.append(resource)
         self._since_write.clear()
@@ -215,12 +217,13 @@ class RecordingContext(Context):
             self.irreversible(f"{resource}, which cannot be kept private: {why}")
 
     @contextlib.contextmanager
-    def _evidence(self, outside: str = "") -> Iterator[None]:
+    def _evidence(self, name: str, *, stored: bool = False) -> Iterator[None]:
         """An access that fails has no version, so nothing could show that it would fail again."""
         try:
             yield
-        except BaseException:
-            self._complete, self._failed_fetch = False, outside or self._failed_fetch
+        except BaseException as error:
+            self._complete = False
+            self._gap = raised_at(error, name) if stored else f"`{name}` failed, or gave no version"
             raise
 
 

@@ -64,6 +64,10 @@ _OTHER_CAUSES = {
 }
 
 
+def raised_at(error: BaseException | None, resource: str) -> str:
+    return f"the store raised {type(error).__name__} at `{resource}`"
+
+
 def explain(squash: Squash, record: Record | None) -> str:
     """A squash in words. `record` is the candidate's, if it had finished."""
     resource = squash.resource

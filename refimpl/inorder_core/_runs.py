@@ -19,7 +19,7 @@ from inorder_core._paths import StrPath
 from inorder_core._plain import NotPlain, private_copy, same
 from inorder_core._promotion import Promotion
 from inorder_core._recording import RecordingContext
-from inorder_core._result import Result, explain
+from inorder_core._result import Result, explain, raised_at
 from inorder_core._resuming import ResumingContext
 from inorder_core._tool import Revision, Tool, UnknownTool
 from inorder_core._world import World
@@ -189,6 +189,7 @@ class ToolRun:
         self._context: RecordingContext | None = None
         self._probed: list[str] = []
         self._promotion: Promotion | None = None
+        self._unpromotable = "its writes could not be journalled"
         self._failed: ev.Failed | None = None
         self.call = Call(call.call.tool, self._args)
         self.record: Record | None = None
@@ -289,10 +290,13 @@ class ToolRun:
             for read, version in zip(self.reads, self._probed, strict=True)
             if read.kind in _IN_STORE
         }
-        writes = {
-            name: Write(value, validated.get(name) or store.version(name))
-            for name, value in context._writes.items()
-        }
+        writes = {}
+        for name, value in context._writes.items():
+            try:
+                writes[name] = Write(value, validated.get(name) or store.version(name))
+            except Exception as error:  # The journal is not at fault, and nothing needs it now.
+                self._unpromotable = raised_at(error, name)
+                return
         self._toolbox._record(Intent(self.call, writes, store.is_atomic))
         self._promotion = Promotion(
             store,
@@ -323,9 +327,9 @@ class ToolRun:
         """Why it was squashed, in more words than the record has."""
         promotion, resource = self._promotion, squash.resource
         if squash.cause is cmd.Cause.REFUSED and promotion is None:
-            return "effect check: its writes could not be journalled"
+            return f"effect check: {self._unpromotable}"
         if squash.cause is cmd.Cause.REFUSED and promotion is not None:
-            raised = f"the store raised {type(promotion.error).__name__} at `{promotion.at}`"
+            raised = raised_at(promotion.error, promotion.at)
             return f"effect check: {promotion.objection or raised}"
         if squash.cause is cmd.Cause.DEPENDENCY and promotion is not None:
             return f"dependency check: `{promotion.at}` changed before it could be written"
@@ -333,8 +337,8 @@ class ToolRun:
             for read, version in zip(self.reads, self._probed, strict=False):
                 if read.resource == resource and version != read.version:
                     return _stale(read)
-        if squash.cause is cmd.Cause.RECORD and (name := self._started._failed_fetch):
-            return f"record check: `{name}` failed, or gave no version"
+        if squash.cause is cmd.Cause.RECORD and self._started._gap:
+            return f"record check: {self._started._gap}"
         return explain(squash, self.record)
 
     @property

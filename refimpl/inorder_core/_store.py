@@ -32,7 +32,7 @@ class Store(Protocol):
     with `inorder_core.testing.check_store`. A store may also define these:
 
     - `can_write(resource, value) -> bool` says whether it would take a value, and give it back
-      unchanged. If not, the call runs for real.
+      unchanged. If not, the call runs for real. `write` may still refuse it, by raising.
     - `write_all(values, expected) -> Mapping[str, str] | None` writes all of `values`, and returns
       their new versions. If any resource in `expected` has another version, it writes none and
       returns None. If it raises, it has written all or none.

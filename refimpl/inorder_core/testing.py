@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -42,7 +43,7 @@ def check_store(
     `values`, so pass your own if it is particular. It may refuse any other, by raising or through
     `can_write`.
 
-    Racing writers are tried if the store works from another thread, or as `threads` says. The
+    Races are tried if the store works from another thread, or as `threads` says. The
     production executor needs that. Passing shows no more than that these checks found nothing.
     """
     if not callable(make_store):
@@ -135,6 +136,11 @@ class _Trial:
                 raise
             return False
         return True
+
+    def works_in(self, pool: concurrent.futures.Executor) -> bool:
+        if self.threads is None:
+            return pool.submit(self.store.version, self.a).exception() is None
+        return self.threads
 
     def holds(self, name: str, value: Any, when: str) -> None:
         found = self.read(name)[0]
@@ -291,8 +297,7 @@ def _races(t: _Trial) -> None:
 
     ways = {"write": by_write, "write_all": by_write_all, "transaction": by_transaction}
     with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
-        bound = pool.submit(t.store.version, t.a).exception()
-        if t.threads is False or (t.threads is None and bound is not None):
+        if not t.works_in(pool):
             return
         for method, attempt in ways.items():
             if hasattr(t.store, method):
@@ -300,6 +305,36 @@ def _races(t: _Trial) -> None:
                 won = [each.result() for each in tries if not each.exception() and each.result()]
                 _require(won, f"no `{method}` succeeded: {tries[0].exception()!r}")
                 _require(len(set(won)) == len(won), f"two of `{method}` replaced the same version")
+
+
+def _torn_reads(t: _Trial) -> None:
+    """An old value with a new version would pass for current."""
+
+    def read_until(written: threading.Event, reading: threading.Semaphore) -> list[Any]:
+        reading.release()
+        found = []
+        while not written.is_set():
+            found.append(t.store.read(t.a))
+            time.sleep(0)
+        return found
+
+    t.write(t.a, t.y)
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        for value in (t.x, t.y) * _ROUNDS if t.works_in(pool) else ():
+            written, reading = threading.Event(), threading.Semaphore(0)
+            readers = [pool.submit(read_until, written, reading) for _ in range(_THREADS)]
+            version = None
+            try:
+                for _ in readers:
+                    reading.acquire()
+                with contextlib.suppress(Exception):  # A store may refuse while it is busy.
+                    version = t.store.write(t.a, private_copy(value), None)
+            finally:
+                written.set()
+            reads = (read for each in readers if not each.exception() for read in each.result())
+            for found, at in reads:
+                detail = f"`read` gave {found!r} with the version of a write of {value!r}"
+                _require(at != version or same(found, value), detail)
 
 
 _RULES: dict[str, Callable[[_Trial], None]] = {
@@ -312,4 +347,5 @@ _RULES: dict[str, Callable[[_Trial], None]] = {
     "`write_all` makes all of its writes or none": _write_all,
     "a transaction commits whole, or rolls back whole": _transactions,
     "of two racing writers only one wins": _races,
+    "a version is taken before its value or with it": _torn_reads,
 }

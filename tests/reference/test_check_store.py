@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 import time
 
 import pytest
@@ -68,6 +69,13 @@ def racy(self, name, value, expected=None):
     return MemoryStore.write(self, name, value)
 
 
+def torn(self, name):
+    value = MemoryStore.read(self, name)[0]
+    if threading.current_thread() is not threading.main_thread():
+        time.sleep(0.0002)
+    return value, self.version(name)
+
+
 def one_by_one(self, values, expected):
     versions = {name: self.write(name, value, expected[name]) for name, value in values.items()}
     return None if None in versions.values() else versions
@@ -98,6 +106,7 @@ BAD = [
     ("all of its writes or none", overriding(write_all=one_by_one)),
     ("rolls back", overriding(transaction=lambda self, write: contextlib.nullcontext(self))),
     ("racing writers", overriding(write=racy)),
+    ("before its value or with it", overriding(read=torn)),
 ]
 
 

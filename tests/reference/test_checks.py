@@ -218,7 +218,8 @@ def test_a_failed_access_is_not_replayed_even_if_the_tool_hides_it():
     run_early(ex, call("careful"))
     store.down = False
     result = ex.run(call("careful"))
-    assert (result.value, result.reason) == (1, "record check: the trace is incomplete")
+    assert result.value == 1
+    assert result.reason == "record check: the store raised ConnectionError at `a`"
 
 
 def test_a_write_that_the_store_would_refuse_fails_the_effect_check():

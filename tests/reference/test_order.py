@@ -162,7 +162,7 @@ def test_a_write_that_raises_happens_once_whether_or_not_it_landed(lands):
             failing, self.failures = self.failures, 0
             version = super().write(resource, value, expected) if lands or not failing else None
             if failing:
-                raise ConnectionError
+                raise ConnectionResetError if lands else ConnectionRefusedError
             return version
 
     ex, store = setup(store=Flaky())

@@ -1,8 +1,10 @@
 """Stores that refuse, lose replies or are plainly wrong, under both executors."""
 
 import errno
+import http.client
 import itertools
 import shutil
+import subprocess
 
 import pytest
 
@@ -45,6 +47,9 @@ class Faulty(MemoryStore):
 
     broken = way = None
 
+    def can_write(self, name, value):
+        return True  # It knows its types, and meets its constraints only when it writes.
+
     def write(self, name, value, expected=None):
         if name != self.broken or (self.way == "constraint" and value != -1):
             return super().write(name, value, expected)
@@ -83,6 +88,29 @@ def test_the_reason_names_the_error_and_the_resource(host):
 
 
 @both
+@pytest.mark.parametrize(
+    ("method", "tool", "reason"),
+    [
+        ("read", "transfer", "record check: the store raised OSError at `a`"),
+        ("version", "twice", "effect check: the store raised OSError at `b`"),
+    ],
+)
+def test_the_reason_blames_the_store_for_a_look_that_raised(host, method, tool, reason):
+    def once(*args):
+        delattr(store, method)
+        raise OSError
+
+    store = MemoryStore({"a": 100, "b": 100})
+    with host(TOOLS, store=store) as ex:
+        if method == "version":
+            drafted(ex, Call(tool))
+        setattr(store, method, once)
+        if method == "read":
+            drafted(ex, Call(tool))
+        assert ex.call(Call(tool)).reason == reason
+
+
+@both
 def test_a_run_that_strays_when_it_is_resumed_is_partial_and_keeps_the_error(host):
     amounts = itertools.count(1)
     tool = Tool(lambda ctx: transfer(ctx, amount=next(amounts)), Effect.BUFFERED, name="fickle")
@@ -102,7 +130,7 @@ def test_a_write_all_that_raises_is_never_partial_nor_made_twice(host, lands):
         def write_all(self, values, expected):
             if lands:
                 super().write_all(values, expected)
-            raise ConnectionError
+            raise ConnectionResetError if lands else ConnectionRefusedError
 
     store = Lossy({"a": 100, "b": 100})
     with host(TOOLS, store=store) as ex:
@@ -314,7 +342,20 @@ def test_a_crash_after_a_failed_write_redoes_nothing(tmp_path):
 
 
 @both
-def test_a_write_that_timed_out_and_lands_late_is_made_once(host):
+@pytest.mark.parametrize(
+    "error",
+    [
+        TimeoutError(),
+        ConnectionResetError(),
+        subprocess.TimeoutExpired("put", 1),
+        http.client.IncompleteRead(b""),
+        type("DeadlineExceeded", (Exception,), {})(),
+        type("Gone", (type("ConnectionError", (Exception,), {}),), {})(),
+        RuntimeError("server closed the connection unexpectedly"),
+    ],
+    ids=lambda error: type(error).__name__,
+)
+def test_a_write_whose_reply_is_lost_and_that_lands_late_is_made_once(host, error):
     class Slow(MemoryStore):
         on_its_way = None
 
@@ -327,12 +368,12 @@ def test_a_write_that_timed_out_and_lands_late_is_made_once(host):
             if expected is None:
                 return super().write(name, value)
             self.on_its_way = name, value, expected
-            raise TimeoutError
+            raise error
 
     store = Slow({"a": 0})
     with host(TOOLS, store=store) as ex:
         drafted(ex, ADD)
-        assert isinstance(ex.call(ADD).error, TimeoutError)
+        assert ex.call(ADD).error is error
     assert store.read("a")[0] == 1
 
 
