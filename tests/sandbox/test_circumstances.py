@@ -38,7 +38,10 @@ WAITS = {
     "listing": python("for _ in range(5): os.listdir('d'); time.sleep(.1)"),
     "follow": python("log = open('log')\nfor _ in range(8): log.readline(); time.sleep(.1)"),
     "busy": python("end = time.time() + .5\nwhile time.time() < end: os.path.exists('ready')"),
-    "timed out": "timeout 1.5 bash -c 'until [ -e ready ]; do :; done'",
+    "alarm": python(
+        "import signal; signal.signal(14, lambda *_: os._exit(1)); signal.setitimer(0, 1.5)\n"
+        "while not os.path.exists('ready'): pass"
+    ),
     "port": python("time.sleep(.4); socket.socket().connect_ex(('127.0.0.1', PORT))"),
     "caller": python("s = socket.create_server(('127.0.0.1', PORT)); s.settimeout(.4); s.accept()"),
 }
@@ -64,6 +67,22 @@ def test_a_sleep_while_another_process_has_the_file_open_for_writing(lab):
         assert lab.early("cat log")
         assert "another process" in str(run.record.reasons) or not run.record.mostly_slept
         assert run.record.idle > 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "timeout .1 bash -c 'while :; do :; done' || echo slow",
+        python("import signal; signal.setitimer(0, .1)\nwhile True: pass"),
+        python("import subprocess as s; s.run('while :; do :; done', shell=True, timeout=.1)"),
+    ],
+    ids=["program", "alarm", "message"],
+)
+def test_a_time_limit_of_the_commands_own(lab, command):
+    """Tracing and a low priority slow a run down, so a real one might have been in time."""
+    assert "time limit" in lab.refused(command)
+    assert lab.early("timeout 60 true")
+    assert lab.early("echo it timed out")
 
 
 def test_a_busy_machine_does_not_hide_a_sleep():
@@ -111,7 +130,8 @@ def test_a_limit_that_only_one_of_the_two_places_has(lab, command, small):
         (lab.ws / "large").write_bytes(b"x" * (40 << 20) if "large" in command else b"")
     elif "large" in command:
         command = "head -c 40M /dev/zero 2>&- > large; : > large"
-    assert lab.start(command).record.cut_short
+    assert (run := lab.start(command)).record.cut_short
+    run.thread.join()  # which removes its files
     lab.commit(lab.early("echo fits > small"))
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import select
 import subprocess
 import threading
@@ -15,6 +14,7 @@ from attrs import evolve, frozen
 
 from inorder._sandbox import descriptors, holders, machine, policy, timing, versions
 from inorder._sandbox.assess import Assessment, file_reads, listing_reads, times_reads
+from inorder._sandbox.complaints import limit_met
 from inorder._sandbox.evidence import Limits, Read, Record
 from inorder._sandbox.files import remove_tree
 from inorder._sandbox.layer import Changes, Layer, LayerError, Write
@@ -30,7 +30,6 @@ _MOST_SECONDS_WAITED = 4
 _TICK = 10_000_000
 """By which the file system's clock can lag, in nanoseconds."""
 _REPORT_LAG = 40_000_000
-_OUT_OF_ROOM = re.compile(rb"No space left on device|quota exceeded|File too large")
 _STOP, _HURRY = 1, 1 << 32
 
 
@@ -271,9 +270,8 @@ class Run:
         if changes.size > setting.limits.disk:
             reason = f"the files written passed their limit of {setting.limits.disk} bytes"
             return evolve(record, cut_short=reason)
-        if trace.touched and any(map(_OUT_OF_ROOM.search, (record.stderr, record.stdout))):
-            return evolve(record, cut_short="it met a limit that may be the scratch folder's")
         record = Assessment(request.command, request.env, changes, self._sources).complete(record)
+        record = evolve(record, cut_short=limit_met(record, wrote=bool(trace.touched)))
         self.writes = changes.writes
         self.times = times = Times.of(changes, request.command, record.clock != "exact")
         if record.reasons:

@@ -371,6 +371,8 @@ void handle(struct call *call)
     int number = call->number;
     if (number == SYS_alarm || number == SYS_setitimer || number == SYS_timer_create)
         waits_note_timer();
+    if (number == SYS_kill && INT(1))
+        waits_note_kill(call);
     if (!handle_read(call) && !handle_write(call) && !handle_other(call))
         barrier("the command used system call %d, which the tracer does not know", call->number);
 }

@@ -76,6 +76,15 @@ void waits_note_timer(void)
     busy_looks = BUSY_LOOKS_TIMED;
 }
 
+/* complaints.py finds the time limits that other programs report. */
+void waits_note_kill(const struct call *call)
+{
+    char program[PATH_MAX];
+    const char *name = tracee_link(call, "exe", program) ? strrchr(program, '/') : NULL;
+    if (name && !strcmp(name, "/timeout"))
+        soft_barrier("it met a time limit of its own, and the sandbox slows a run down");
+}
+
 /* What is at a path in the view. It is 1 if nothing is, and never 0. */
 static uint64_t state_of(const struct node *node)
 {
