@@ -130,7 +130,8 @@ def test_a_limit_that_only_one_of_the_two_places_has(lab, command, small):
         (lab.ws / "large").write_bytes(b"x" * (40 << 20) if "large" in command else b"")
     elif "large" in command:
         command = "head -c 40M /dev/zero 2>&- > large; : > large"
-    assert (run := lab.start(command)).record.cut_short
+    run = lab.start(command)
+    assert run.record.cut_short
     run.thread.join()  # which removes its files
     lab.commit(lab.early("echo fits > small"))
 
