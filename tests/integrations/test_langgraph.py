@@ -146,6 +146,18 @@ def test_tasks_that_would_have_to_take_turns_are_refused(by):
     assert world == []
 
 
+def test_a_turn_that_is_dealt_out_to_subgraphs_is_refused():
+    world = []
+    inner = StateGraph(MessagesState).add_node(ToolNode(make_tools(world)))
+    nodes = {"sub": inner.add_edge(START, "tools").compile()}
+    apart = each(lambda call: Send("sub", {"messages": [AIMessage("", tool_calls=[call])]}))
+    with pytest.raises(ValueError, match="sent to a subgraph"):
+        graph_of(nodes, apart).invoke(turn("write:a", "send:b"), THREAD)
+    assert "b" not in world
+    graph_of(nodes).invoke(turn("write:c", "send:d"), THREAD)
+    assert world[-2:] == ["c", "d"]
+
+
 def test_conversations_that_share_a_step_stay_apart():
     node = ToolNode(make_tools([]))
     graph = graph_of({"t": node}, lambda _: [Send("t", turn("meet")), Send("t", turn("meet"))])

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import agents
+import anyio.to_thread
 import pydantic_ai
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
@@ -32,6 +33,10 @@ def slow_tools(world, kind):
         """Append from a pool."""
         return await asyncio.get_running_loop().run_in_executor(ThreadPoolExecutor(), write, text)
 
+    async def by_anyio(text: str) -> str:
+        """Append from one of anyio's threads."""
+        return await anyio.to_thread.run_sync(write, text, abandon_on_cancel=True)
+
     async def cleanup(text: str) -> str:
         """Append while being cancelled."""
         try:
@@ -40,6 +45,7 @@ def slow_tools(world, kind):
             await asyncio.to_thread(write, text)
 
     chosen = {"blocking": write, "to_thread": to_thread, "own_pool": own_pool, "cleanup": cleanup}
+    chosen["anyio"] = by_anyio
     chosen[kind].__name__ = "write"
     return chosen[kind], send
 
@@ -56,7 +62,7 @@ def test_pydantic_ai(kind, turns):
     assert (world, _stragglers._running) == (["a", "b"], {})
 
 
-@pytest.mark.parametrize("kind", ["to_thread", "own_pool", "cleanup"])
+@pytest.mark.parametrize("kind", ["to_thread", "own_pool", "cleanup", "anyio"])
 def test_openai_agents(kind):
     world = []
     write, send = slow_tools(world, kind)

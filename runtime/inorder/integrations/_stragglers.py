@@ -7,6 +7,7 @@ on time, and the conversation's next call waits here, so that the effect cannot 
 import asyncio
 import contextlib
 import contextvars
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent import futures
@@ -40,6 +41,7 @@ class Attempt:
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
         _watch_executors(asyncio.get_running_loop())
+        _watch_anyio()
         token = _current.set((*_current.get(), self))
         try:
             yield
@@ -108,6 +110,27 @@ def _watch_executors(loop: asyncio.AbstractEventLoop) -> None:
         return awaited
 
     loop.run_in_executor = run_in_executor  # type: ignore[method-assign, assignment]
+
+
+def _watch_anyio() -> None:
+    """It has threads of its own, which Starlette's `run_in_threadpool` uses too."""
+    module: Any = sys.modules.get("anyio.to_thread")
+    if module is None or module.run_sync.__module__ == __name__:
+        return
+    original = module.run_sync
+
+    async def run_sync(func: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        if not _current.get():
+            return await original(func, *args, **options)
+        job: Future[None] = Future()
+        left = False
+        _note(job, lambda: left)
+        try:
+            return await original(_as_job(func, job), *args, **options)
+        finally:
+            left = True
+
+    module.run_sync = run_sync
 
 
 async def outwait(conversation: Hashable) -> None:

@@ -7,6 +7,7 @@ cannot have its step's writes applied one after another. Other nodes run as they
 import asyncio
 import contextlib
 import contextvars
+import functools
 import threading
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
@@ -205,6 +206,12 @@ class Task:
         if clock is not None and clock.task.id == settings.get(_TASK_ID):
             return Task(clock.config["configurable"][_CALL], clock)  # Its own is wrapped.
         return Task(settings[_CALL], None) if _CALL in settings else None
+
+    @property
+    def outer(self) -> "Task | None":
+        """The task that is running this one's graph as a subgraph."""
+        call = self.loop.config["configurable"].get(_CALL)
+        return Task(call, None) if isinstance(call, functools.partial) else None
 
     @property
     def conversation(self) -> Hashable:

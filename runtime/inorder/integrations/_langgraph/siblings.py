@@ -142,6 +142,23 @@ def _check_sent(unsent: Sequence[ToolCall], node: Node) -> None:
         )
 
 
+def check_subgraph(
+    node: Node, calls: Sequence[ToolCall], turn: Sequence[ToolCall], outer: Task
+) -> None:
+    """Refuse calls of the `outer` task's turn, if an earlier one went to a task beside it."""
+    own = carried(outer.own.input, whole=True)
+    sent = (call for each in outer.step() for call in carried(each.input, whole=True))
+    beside = [call for call in sent if call not in own]
+    for call in filter(turn.__contains__, calls):
+        for earlier in filter(beside.__contains__, turn[: turn.index(call)]):
+            if not (node._is_read(call) and node._is_read(earlier)):
+                raise ValueError(
+                    f"the tool call {call['id']!r} was sent to a subgraph, where it cannot wait for"
+                    f" {earlier['id']!r}. Send the calls to the node itself, or give one subgraph"
+                    " the whole turn"
+                )
+
+
 def _match(calls: Sequence[ToolCall], free: list[tuple[int, ToolCall]]) -> list[int]:
     """Take the calls' places from `free`. Ids may be repeated, and a router may edit arguments."""
     places = []

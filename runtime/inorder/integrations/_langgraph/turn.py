@@ -58,6 +58,9 @@ class Turn:
         return self._node._combine_tool_outputs(outputs, self._form)
 
     async def _play_in(self, task: Task) -> None:
+        outer: Task | None = task
+        while outer := outer and outer.outer:
+            siblings.check_subgraph(self._node, self._calls, self._graphs_turn(outer), outer)
         turns = self._graphs_turn(task), self._state.turn()[1]
         order = siblings.order(self._node, self._calls, turns, task, self._node._within)
         task.progress.arrive()
