@@ -92,6 +92,12 @@ def test_version_1_opens_whatever_lines_are_damaged(tmp_path):
     assert offered(HistoryDrafter(workspace=tmp_path).draft()) == [["make"]]
 
 
+def test_an_empty_history_is_begun_again(tmp_path):
+    remember(tmp_path).write_text("")
+    remember(tmp_path)
+    assert ["make test"] in offered(HistoryDrafter(workspace=tmp_path).draft())
+
+
 def test_a_later_version_is_left_alone(tmp_path, caplog):
     path, text = remember(tmp_path), json.dumps({"format": "inorder-history", "version": 2})
     path.write_text(text)

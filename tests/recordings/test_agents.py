@@ -269,6 +269,14 @@ def test_a_trace_of_the_model_alone_is_not_one_without_calls(tmp_path, asking):
     assert figures(save(tmp_path, as_lines([chat, tool]))) == (1, 4, 6)
 
 
+def test_a_session_that_never_began_does_not_spoil_its_folder(tmp_path):
+    (tmp_path / "begun.jsonl").write_text('{"role": "user", "content": "go"}')
+    (tmp_path / "empty.jsonl").touch()
+    assert len(list(read_logs([tmp_path]))) == 1
+    with pytest.raises(RecordingError, match="is empty"):
+        list(read_logs([tmp_path / "empty.jsonl"]))
+
+
 def test_a_damaged_line_does_not_hide_another_format(tmp_path):
     lines = [{"role": "user"}, {"role": "assistant", "content": [{"type": "tool-call"}]}]
     (tmp_path / "log.jsonl").write_text("\nhalf a line\n".join(map(json.dumps, lines)))

@@ -20,7 +20,7 @@ def checks(project):
     [
         ({"tests/unit/test_a.py": ""}, ["pytest -q"]),
         (
-            {"pyproject.toml": "[tool.pytest.ini_options]\r\n[tool.mypy]\r\n", "uv.lock": ""},
+            {"pyproject.toml": "[tool.pytest.ini_options]\r[tool.mypy]\r\n", "uv.lock": ""},
             ["uv run pytest -q", "uv run mypy ."],
         ),
         (
@@ -76,6 +76,11 @@ def test_what_an_agent_repeats_comes_first(project):
     project.write("pytest.ini", "")
     assert init(project, project.write("log.json", json.dumps(messages))).exit_code == 0
     assert checks(project) == ["pytest -x"]
+
+
+def test_a_broken_file_is_named(project, caplog):
+    project.write("package.json", '{"scripts": {"test": "jest",}}')
+    assert (init(project).exit_code, "package.json cannot be read" in caplog.text) == (1, True)
 
 
 def test_nothing_is_overwritten_or_invented(project):

@@ -60,7 +60,7 @@ class Lasting:
         if not (line and self._usable):
             return
         try:
-            if not self._path.exists() or self._path.stat().st_size > 2 * _MOST_BYTES:
+            if not (self._path.exists() and 0 < self._path.stat().st_size <= 2 * _MOST_BYTES):
                 self._rewrite()
             with self._path.open("ab", buffering=0) as file:
                 file.write(b"\n" + line.rstrip())  # A line that a crash cut short stays alone.
@@ -73,7 +73,9 @@ class Lasting:
         except FileNotFoundError:
             return []
         with file:
-            header = _parsed(file.readline(4 * _LONGEST_LINE))
+            if not (first := file.readline(4 * _LONGEST_LINE)):
+                return []  # As a power cut can leave it.
+            header = _parsed(first)
             if header.get("format") != FORMAT:
                 raise ValueError("it is not a history: remove it to start a new one")
             if (version := header.get("version")) != VERSION:

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from inorder._recordings.fields import Malformed
-from inorder._recordings.model import RecordingError
+from inorder._recordings.model import RecordingError, UnknownFormat
 
 MAX_BYTES = 2**30
 
@@ -86,7 +86,7 @@ def _load(path: Path, lines: Iterator[str]) -> Source:
         if first := line.strip(_BLANK):
             break
     else:
-        raise RecordingError(f"{path}:1: the file is empty")
+        raise UnknownFormat(f"{path}:1: the file is empty")
     if first[0] + first[-1] in ("{}", "[]") and (len(first) > 10_000 or _is_json(first)):
         return _load_lines(path, itertools.chain(leading, lines))
     content = io.StringIO()

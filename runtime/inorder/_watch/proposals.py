@@ -11,6 +11,7 @@ from inorder._drafting.checks import bare
 from inorder._drafting.event import read_step
 from inorder._drafting.shapes import command_of
 from inorder._recordings import read_recordings
+from inorder._recordings.reader import logged
 from inorder._sandbox.policy import never_reusable
 
 MOST = 4
@@ -130,17 +131,18 @@ def _from_files(workspace: Path) -> Iterator[tuple[str, str]]:
 def _package(path: Path) -> tuple[set[str], str]:
     """The scripts that can be checks, and the package manager if it names one."""
     try:
-        package = json.loads(_data(path))
-        scripts = package["scripts"].items()
+        package = json.loads(_data(path) or b"{}")
+        scripts = package.get("scripts", {}).items()
         fit = {name for name, s in scripts if s and isinstance(s, str) and not _UNFIT.search(s)}
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return set(), ""  # A broken file suggests nothing.
+    except (ValueError, AttributeError, RecursionError) as error:
+        logged(f"warning: {path} cannot be read, and is left out: {error}")
+        return set(), ""
     manager = str(package.get("packageManager")).partition("@")[0]
     return fit, manager if manager in _LOCKS.values() else ""
 
 
 def _text(path: Path) -> str:
-    return _data(path).decode("utf-8-sig", "replace")
+    return "\n".join(_data(path).decode("utf-8-sig", "replace").splitlines())
 
 
 def _data(path: Path) -> bytes:
