@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _COLOURS = {"ok": "green", "note": "yellow", "missing": "red", "barrier": "red"}
 _SHOWN = 5
 _OUTPUT_LINES = 10
+_NOT_RUN = (126, 127)
 _ONE_WORD = re.compile(r"[^\s;&|<>()$`]*")
 _BUILTINS = (":", "cd", "exit", "set", "type", "ulimit", "umask", "wait")
 
@@ -99,6 +100,7 @@ def _try(text: str, folder: str, everything: bool) -> None:
         why = f"it matches `{pattern}` in never_early" if pattern else f"it restarts {restarted}"
         _say("barrier", why, "change the workspace's settings, if that is not what you meant")
         _conclude("This command is never run early, so it was not tried.", 1)
+    _say("trying", "the command in the sandbox, where it must end by itself")
     found = examine(text, folder, options.get("limits"))
     if found.ended:
         _describe(found, folder, everything)
@@ -111,9 +113,9 @@ def _try(text: str, folder: str, everything: bool) -> None:
             _say("barrier", each)
         _say("barrier", last, cure)
     if found.record.barriers:
-        _say(
-            "note", "a call that was not safe to make failed, so a real run may meet other barriers"
-        )
+        _say("note", "any call that could do harm was failed, which may hide other barriers")
+    if found.ended and found.record.exit_code in _NOT_RUN:
+        _say("note", "bash could not run a program, so this says little about the command")
     if found.obstacles:
         _conclude("This command would run for real. Nothing was written.", 1)
     lease = options.get("clock_lease", DEFAULT_SECONDS["clock_lease"])
@@ -146,7 +148,7 @@ def _describe(found: "Examination", folder: str, everything: bool) -> None:
         _say(label, f"{total}: {', '.join(_first(places))}" if paths else "nothing")
         for path in paths if everything or (label == "wrote" and len(paths) <= _SHOWN) else ():
             _say("", path.removeprefix(folder + "/"))
-    _say("missed", f"{found.absences:,} paths that must stay absent")
+    _say("absent", f"{found.absences:,} paths that it looked for, which must stay absent")
     others = {
         "listed": found.subjects("list:", "names:"),
         "locked": found.subjects("flock-", "fcntl-"),

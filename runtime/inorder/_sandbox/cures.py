@@ -79,6 +79,7 @@ _CURES = (
         r"changed during the run|keeps changing|^(?:file|list|names|times|links|mtime|acl):",
         "stop whatever keeps changing it, or keep the command from reading it",
     ),
+    (r"^order:", "try again while nothing else writes in the workspace"),
     (r"^fact:|^interfaces:", "none: the command is reused while that part of the machine is still"),
 )
 

@@ -12,6 +12,8 @@ from inorder._sandbox.box import Sandbox
 from inorder._sandbox.cures import cure_for
 from inorder._sandbox.evidence import Limits, Read, Record
 from inorder._sandbox.files import within
+from inorder._sandbox.machine import INTERFACES
+from inorder._sandbox.timing import ORDER
 
 
 @frozen
@@ -76,7 +78,11 @@ def examine(command: str, workspace: str, limits: Limits | None = None) -> Exami
 def _stale(read: Read, now: str) -> str:
     if read.version == versions.FREE:
         return f"{_subject(read.resource)} is {now}"
-    return f"{read.resource} had changed by the end of the run"
+    if read.resource == ORDER:
+        return f"the times that it saw cannot be kept: {now}"
+    what = "" if read.resource.startswith(("file:", "fact:")) else "the folder "
+    subject = "the interfaces" if read.resource == INTERFACES else what + _subject(read.resource)
+    return f"{subject} had changed by the end of the run"
 
 
 def by_place(paths: Iterable[str], workspace: str) -> list[tuple[str, int]]:
