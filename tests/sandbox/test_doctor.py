@@ -44,6 +44,10 @@ def test_a_timed_command_and_its_failure(doctor):
     assert "within 120 s of its start" in output
 
 
+def test_a_misspelt_program_is_pointed_out(doctor):
+    assert "could not run a program" in doctor("pytset -q")[1]
+
+
 def test_each_barrier_is_found_and_none_is_crossed(doctor, tmp_path):
     with (
         tempfile.TemporaryDirectory(dir="/var/tmp") as outside,
@@ -52,7 +56,7 @@ def test_each_barrier_is_found_and_none_is_crossed(doctor, tmp_path):
         port = server.getsockname()[1]
         code, output = doctor(
             f"echo $$; date; echo > {outside}/f; echo > /dev/tcp/127.0.0.1/{port}; : > last;"
-            " tail -f /dev/zero > /dev/null 2>&1 &"
+            " sleep 600 &"
         )
         assert not list(Path(outside).iterdir())
         server.setblocking(False)

@@ -1,5 +1,7 @@
 """Facilities that are opened and hardly used, and signals that cannot interrupt."""
 
+import os
+
 import pytest
 
 from inorder._sandbox import run as run_module
@@ -53,3 +55,30 @@ def test_a_signal_whose_handler_restarts_calls_is_harmless(lab, signal):
 def test_a_signal_whose_handler_does_not_spoils_the_run(lab, signal):
     record = lab.start(f"probe storm {signal} interrupt").record
     assert record.reasons == ("a signal interrupted a traced system call",)
+
+
+def test_a_worker_that_dies_in_its_handler_sees_no_call_fail(lab):
+    for _ in range(50):
+        record, gaps = gaps_of(lab, "probe worker dies")
+        assert (record.reasons, record.stdout) == ((), b"0\n")
+        if gaps:
+            return
+    pytest.fail("no signal came at the right moment")
+
+
+@pytest.mark.parametrize("how", ["survives", "later"])
+def test_a_worker_whose_handler_returns_does(lab, how):
+    record = lab.start(f"probe worker {how}").record
+    assert record.reasons == ("a signal interrupted a traced system call",)
+
+
+def test_a_signal_to_a_child_that_has_ended(lab):
+    """Its id may be that of a process outside, which is a barrier."""
+    command = "set -m; : & p=$(jobs -p); wait; kill -0 -- -$p 2>&- || kill -0 $p 2>&-; echo $?"
+    records = (lab.start(command).record for _ in range(50))
+    assert next(record for record in records if not record.reasons).stdout == b"1\n"
+    assert "outside the sandbox" in lab.refused(f"kill -0 -- -{os.getpgrp()}")
+
+
+def test_the_first_process_is_no_orphan(lab):
+    assert lab.matches_bash("exec python -Sc 'import os; print(os.getppid() > 1)'")

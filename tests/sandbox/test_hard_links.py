@@ -75,6 +75,26 @@ def test_so_is_one_through_an_ancestors_link_or_a_deleted_name(lab):
     assert "had deleted" in lab.refused("exec 3< a; rm a; echo 2 > /dev/fd/3")
 
 
+def test_a_descriptor_shows_that_its_file_was_deleted(lab):
+    """That is how a lock's holder learns that it has locked a dead file."""
+    lab.given("echo 1 | tee a b c e > f; mkdir d")
+    code = """
+def show(fd, change):
+    before = os.fstat(fd)
+    change()
+    for after in os.fstat(fd), os.stat(f'/dev/fd/{fd}'):
+        print(after.st_nlink, os.path.samestat(before, after))
+show(os.open('a', os.O_RDONLY), lambda: os.unlink('a'))
+show(os.open('b', os.O_RDWR), lambda: os.unlink('b'))
+show(os.open('c', os.O_RDONLY), lambda: os.rename('e', 'c'))
+show(os.open('d', os.O_RDONLY), lambda: os.rmdir('d'))
+show(os.open('n', os.O_CREAT), lambda: os.link('n', 'm') or os.unlink('n'))
+print(os.fstat(os.open('.', os.O_TMPFILE | os.O_RDWR)).st_dev == os.stat('f').st_dev)
+"""
+    (script := lab.elsewhere / "show.py").write_text(f"import os{code}")
+    assert lab.matches_bash(f"python -SI {script}")[0][1:] == (b"", 0)
+
+
 def test_a_twin_outside_the_overlays(lab):
     far = lab.elsewhere / "far"
     lab.given(f"echo 1 > {far}; ln {far} a; ln {far} b")

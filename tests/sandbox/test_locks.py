@@ -66,6 +66,14 @@ def test_other_ways_to_meet_an_outsiders_lock(lab, command):
     assert resource.startswith(("flock-", "fcntl-", "holders:"))
 
 
+def test_an_outsiders_lock_on_a_directory_that_the_run_moves(lab):
+    lab.given("mkdir d")
+    run = lab.early("mv d e; flock -n e true")
+    with outsider(lab, "fcntl.flock(os.open('d', 0), fcntl.LOCK_SH)"):
+        assert lab.outdated(run) == [f"flock-exclusive:{lab.ws}/d"]
+    assert lab.commit(run)[2] == 0
+
+
 def test_a_lock_is_held_from_validation_until_after_promotion(lab):
     lab.given(": > lock")
     run = lab.early("flock -n lock touch made")

@@ -63,6 +63,8 @@ for path in {paths.split()}:
     attempt(lambda: (os.stat(path)[0], os.stat(path)[6], os.statvfs(path).f_flag))
 for name in 'pid', 'net', 'mnt', 'user':
     print(os.readlink('/proc/self/ns/' + name), os.stat('/proc/self/ns/' + name)[1])
+attempt(os.readlink, '/proc/sys/net/core/netdev_max_backlog')
+print(os.statvfs('/proc').f_flag, os.fstatvfs(os.open('/sys/fs', 0)).f_flag)
 print(os.listdir('/sys/class/net'), os.fstatvfs(os.open('.', 0)).f_fsid)
 """
     [(out, err, _)] = lab.matches_bash(script(lab, code))
@@ -140,8 +142,14 @@ def test_interfaces_that_change_during_the_run(lab):
         ("open('/proc/net/dev')", "no version"),
         ("open('/proc/self/oom_score_adj', 'w')", "belongs to the kernel"),
         ("open('owner', 'w').write(str(os.stat('/proc/self/ns/pid')[1]))", "process namespace"),
+        ("os.readlink(f'/dev/fd/{os.open(\"/proc/cgroups\", 0)}')", "belongs to the kernel"),
+        ("socket.socket().setsockopt(1, socket.SO_BINDTODEVICE, b'lo')", "for the network"),
+        ("socket.socket(type=2).setsockopt(0, socket.IP_ADD_MEMBERSHIP, bytes(8))", "the network"),
+        ("os.listdir('/proc/sys/net/ipv4/conf')", "has its own"),
+        ("os.chdir('/proc/sys/net/ipv4/conf')", "has its own"),
+        ("os.listxattr('/proc/sys/net/ipv4/conf')", "has its own"),
     ],
-    ids=range(9),
+    ids=range(15),
 )
 def test_what_cannot_be_answered_for_the_host(lab, code, reason):
     own_network()

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -83,4 +84,39 @@ int stat_in_a_storm(const char *name, bool restart)
         failures += stat("/usr", &status) != 0;
     signal(number, SIG_IGN);
     return printf("%d\n", failures) < 0;
+}
+
+static void raise_again(int number)
+{
+    raise(number);
+}
+
+/* Signals a busy worker whose handler is used once, and does not restart calls. A worker that
+ * "survives" prints if it saw a call fail, and so does one that dies "later", outside the handler.
+ * Afterwards, calls are withdrawn by a harmless signal. */
+int end_a_worker(const char *how)
+{
+    struct sigaction once = {.sa_handler = IS(how, "dies") ? raise_again : on_signal,
+                             .sa_flags = SA_RESETHAND}, now;
+    sigaction(SIGTERM, &once, NULL);
+    for (int round = 0; round < (IS(how, "dies") ? 20 : 2000); round++) {
+        int ready[2], status = pipe(ready);
+        pid_t worker = fork();
+        if (!worker) {
+            struct stat usr;
+            close(ready[1]);
+            while (!(status = stat("/usr", &usr)) && !sigaction(SIGTERM, NULL, &now) &&
+                   now.sa_handler != SIG_DFL) {}
+            if (status && dprintf(1, "interrupted\n"))
+                _exit(IS(how, "later") ? raise(SIGTERM) : 1);
+            _exit(0);
+        }
+        close(ready[1]);
+        status = (int)read(ready[0], &status, 1);
+        close(ready[0]);
+        kill(worker, SIGTERM);
+        if (waitpid(worker, &status, 0) && status && !IS(how, "dies"))
+            return 0;
+    }
+    return IS(how, "dies") ? stat_in_a_storm("urgent", true) : 0;
 }

@@ -15,6 +15,7 @@
 int use_ring(const char *use);
 int use_watches(const char *use);
 int stat_in_a_storm(const char *name, bool restart);
+int end_a_worker(const char *how);
 
 static void *keep_relinking(void *unused)
 {
@@ -103,6 +104,8 @@ int main(int count, char **arguments)
     }
     if (!strcmp(what, "storm"))
         return stat_in_a_storm(arguments[2], !strcmp(arguments[3], "restart"));
+    if (!strcmp(what, "worker"))
+        return end_a_worker(arguments[2]);
     if (!strcmp(what, "moving-link"))
         return follow_a_moving_link();
     if (!strcmp(what, "moving-name"))

@@ -12,6 +12,7 @@
 #include "locks.h"
 #include "move.h"
 #include "network.h"
+#include "processes.h"
 #include "programs.h"
 #include "report.h"
 #include "signals.h"
@@ -39,14 +40,6 @@
 #define MINIMAL_ACL_BYTES 28
 #define PR_GET_AUXILIARY_VECTOR 0x41555856
 #define PR_FUTEX_TABLE 78
-
-static void require_own_process(pid_t pid)
-{
-    char path[32];
-    snprintf(path, sizeof path, "proc/%lld", llabs(pid));
-    if (pid && (pid == 1 || pid == -1 || faccessat(jail.view, path, F_OK, 0)))
-        barrier("the command aimed at process %d, which is outside the sandbox", pid);
-}
 
 static void require_own_ids(const struct call *call, int first, int count, unsigned own)
 {
@@ -102,6 +95,7 @@ static void on_xattr(struct call *call, struct place place, size_t size)
 /* A directory's attributes are versioned by its ctime. ls reads them only to print a "+". */
 static void on_read_xattr(struct call *call, struct place place)
 {
+    require_in_sandbox(place.kernel);
     if (!EXISTS(place) || place.node->error)
         return;
     char kind = program_kind(call);
@@ -131,9 +125,10 @@ static void on_set_limit(struct call *call, int resource, uint64_t address)
 
 static void on_statfs(struct call *call, struct place place)
 {
-    if (!EXISTS(place) && !is_the_hosts(place.kernel))
+    if (!EXISTS(place) && !place.kernel)
         return;
-    if (call->number == SYS_statfs && program_kind(call) == 'm')
+    bool asked = EXISTS(place) || is_the_hosts(place.kernel); /* any ls looks for SELinux */
+    if (asked && call->number == SYS_statfs && program_kind(call) == 'm')
         soft_barrier("the command asked about a file system");
     /* The kernel would describe the overlay, or the read-only root. */
     const struct node *node = place.node;
@@ -186,14 +181,12 @@ static void on_getpriority(struct call *call)
 
 static void on_readlink(struct call *call, struct place place, int buffer)
 {
-    if (!place.kernel || place.kernel->treatment != IDENTITY || INT(buffer + 1) <= 0)
+    char target[PATH_MAX];
+    if (!is_the_hosts(place.kernel) || INT(buffer + 1) <= 0)
         return;
-    const struct kernel_file *file = place.kernel;
-    size_t size = file->size < (size_t)INT(buffer + 1) ? file->size : (size_t)INT(buffer + 1);
-    if (file->open_error)
-        answer(call, -file->open_error);
-    else
-        answer(call, poke(call, ARG(buffer), file->value, size) ? (long)size : -EFAULT);
+    size_t room = INT(buffer + 1) < PATH_MAX ? (size_t)INT(buffer + 1) : PATH_MAX;
+    ssize_t size = readlink(place.kernel->path, target, room);
+    answer(call, size < 0 ? -errno : poke(call, ARG(buffer), target, (size_t)size) ? size : -EFAULT);
 }
 
 static void on_prctl(struct call *call)
@@ -232,7 +225,7 @@ static bool handle_read(struct call *call)
     case SYS_faccessat2: on_access(call, PATH_AT(0, INT(3)), INT(2)); break;
     case SYS_readlink: on_readlink(call, PATH(0, NOFOLLOW), 1); break;
     case SYS_readlinkat: on_readlink(call, PATH_AT(0, NOFOLLOW), 2); break;
-    case SYS_chdir: PATH(0, 0); break;
+    case SYS_chdir: require_in_sandbox(PATH(0, 0).kernel); break;
     case SYS_statfs: on_statfs(call, PATH(0, 0)); break;
     case SYS_fstatfs: if (INT(0) >= 0) on_statfs(call, FD(0)); break;
     case SYS_copy_file_range: on_copy_range(call); break;
@@ -306,19 +299,18 @@ static bool handle_other(struct call *call)
 {
     switch (call->number) {
     case SYS_socket: on_socket(call); break;
+    case SYS_setsockopt: on_socket_option(call); break;
     case SYS_bind: on_address(call, ARG(1), (socklen_t)ARG(2), true); break;
     case SYS_connect: on_address(call, ARG(1), (socklen_t)ARG(2), false); break;
     case SYS_sendto: on_sendto(call); break;
     case SYS_sendmsg: case SYS_sendmmsg: on_send(call); break;
 
-    case SYS_kill: case SYS_tkill: case SYS_rt_sigqueueinfo:
-        require_own_process(INT(0));
-        expect_signal(INT(1));
-        break;
+    case SYS_kill: case SYS_tkill: case SYS_rt_sigqueueinfo: on_kill(call, INT(0), INT(1)); break;
     case SYS_tgkill: case SYS_rt_tgsigqueueinfo:
         require_own_process(INT(0));
-        expect_signal(INT(2));
+        expect_signal_at(call, INT(1), INT(2));
         break;
+    case SYS_getppid: on_getppid(call); break;
     case SYS_pidfd_send_signal: expect_signal(INT(1)); break;
     case SYS_alarm: expect_signal(INT(0) ? SIGALRM : 0); break;
     case SYS_setitimer:

@@ -85,14 +85,6 @@ static bool refused(struct call *call, const struct node *node)
     return true;
 }
 
-static bool is_first_inode(const struct place *place)
-{
-    const struct statx *first = &place->node->base, *now = &place->status;
-    return !place->node->error && now->stx_ino == first->stx_ino &&
-           now->stx_ctime.tv_sec == first->stx_ctime.tv_sec &&
-           now->stx_ctime.tv_nsec == first->stx_ctime.tv_nsec;
-}
-
 static void require_own_copy(struct node *node)
 {
     require_copy_up(node, node);
@@ -111,7 +103,7 @@ static void change_inode(const struct place *place, unsigned flags)
         barrier("the command changed %s, which is a device, socket or FIFO", node->path);
     space_note_write(node);
     /* We see attempts and not their outcomes, so a removal may have failed. */
-    if (node->flags & REPLACED && IS(REG, *place) && is_first_inode(place))
+    if (node->flags & REPLACED && IS(REG, *place) && is_first_inode(node, &place->status))
         node->flags |= IN_PLACE | KEPT;
     node->flags |= DIRTY | flags | (node->flags & REPLACED ? 0 : IN_PLACE);
 }

@@ -5,6 +5,7 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
@@ -37,12 +38,12 @@ static const short harmless[] = {
     SYS_signalfd, SYS_signalfd4, SYS_timerfd_create, SYS_timerfd_settime, SYS_timerfd_gettime,
 
     SYS_socketpair, SYS_accept, SYS_accept4, SYS_listen, SYS_shutdown, SYS_recvfrom, SYS_recvmsg,
-    SYS_recvmmsg, SYS_getsockname, SYS_getpeername, SYS_getsockopt, SYS_setsockopt,
+    SYS_recvmmsg, SYS_getsockname, SYS_getpeername, SYS_getsockopt,
 
     SYS_clone, SYS_clone3, SYS_fork, SYS_vfork, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid,
     SYS_futex, SYS_futex_waitv, SYS_set_robust_list, SYS_set_tid_address, SYS_rseq,
     SYS_arch_prctl, SYS_setsid,
-    SYS_setpgid, SYS_getpgrp, SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid,
+    SYS_setpgid, SYS_getpgrp, SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid,
     SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_capget, SYS_getrlimit,
     SYS_getrusage, SYS_sched_yield, SYS_sched_get_priority_max, SYS_sched_get_priority_min,
     SYS_getcpu,
@@ -165,6 +166,10 @@ int filter_install(void)
     ALLOW_IF(SYS_sched_getaffinity, 0, 0); /* any other process may be outside */
     ALLOW_IF(SYS_sched_getparam, 0, 0);
     ALLOW_IF(SYS_sched_getscheduler, 0, 0);
+    by_argument(SYS_setsockopt, 2, false, /* those that network.c knows */
+                VALUES(SO_BINDTODEVICE, SO_BINDTOIFINDEX, SO_SNDBUFFORCE, SO_RCVBUFFORCE,
+                       IP_ADD_MEMBERSHIP, IP_ADD_SOURCE_MEMBERSHIP, IP_UNICAST_IF, MCAST_JOIN_GROUP,
+                       MCAST_JOIN_SOURCE_GROUP, IPV6_MULTICAST_IF, IPV6_JOIN_GROUP, IPV6_UNICAST_IF));
     allow_small_truncations();
     allow_reading_own_limits();
     allow_plain_sends();

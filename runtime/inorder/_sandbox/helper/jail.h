@@ -2,7 +2,7 @@
 #include "base.h"
 
 extern struct jail {
-    pid_t init;
+    pid_t init, shell; /* the first process of the command, once it has made a call */
     int pidfd, listener, view, out, err;
 } jail;
 

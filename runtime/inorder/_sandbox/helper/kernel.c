@@ -108,12 +108,12 @@ const struct kernel_file *kernel_file(const char *path)
     return file;
 }
 
-/* The fact of which a descriptor is our copy, given the descriptor's link in /proc. */
+/* The file that a descriptor is of, or is our copy of, given the descriptor's link in /proc. */
 const struct kernel_file *kernel_file_behind(const char *link)
 {
     char path[PATH_MAX];
     if (!starts_with(link, COPY_LINK))
-        return NULL;
+        return find(link);
     snprintf(path, sizeof path, "%s", link + strlen(COPY_LINK));
     *strrchr(path, ' ') = '\0'; /* " (deleted)" */
     return find(path);
@@ -141,6 +141,14 @@ static bool sandbox_lists_the_same(const struct kernel_file *file)
     return same;
 }
 
+/* For a call that we leave to the kernel. What is in /proc/sys/net depends on who looks, and not on
+ * which /proc it is, so the tracer cannot see what the sandbox has there. */
+void require_in_sandbox(const struct kernel_file *file)
+{
+    if (file && within(file->path, "/proc/sys/net"))
+        barrier("the command used %s, of which the sandbox has its own", file->path);
+}
+
 void open_kernel_file(struct call *call, const struct kernel_file *file, int flags)
 {
     if (file->treatment == OWN)
@@ -157,7 +165,7 @@ void open_kernel_file(struct call *call, const struct kernel_file *file, int fla
     else if (S_ISLNK(status.st_mode) && !(flags & O_PATH))
         answer(call, -ELOOP);
     else if (file->is_directory && sandbox_lists_the_same(file))
-        return;
+        require_in_sandbox(file);
     else if (file->is_directory || file->treatment == IDENTITY || file->read_error ||
              flags & O_PATH)
         barrier("the command opened %s, of which the sandbox has its own", file->path);

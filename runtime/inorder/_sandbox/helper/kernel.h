@@ -16,4 +16,5 @@ struct kernel_file {
 const struct kernel_file *kernel_file(const char *path);
 const struct kernel_file *kernel_file_behind(const char *descriptor_link);
 bool is_the_hosts(const struct kernel_file *file);
+void require_in_sandbox(const struct kernel_file *file);
 void open_kernel_file(struct call *call, const struct kernel_file *file, int flags);

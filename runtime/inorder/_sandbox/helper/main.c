@@ -7,7 +7,7 @@
  * A file calls and includes only those that come after it here, as a test checks:
  *
  *   the loop       main calls
- *   the handlers   network interfaces facilities signals locks programs
+ *   the handlers   network interfaces facilities processes signals locks programs
  *   for files      copies move files status listing
  *   the notes      times space
  *   what is known  links usage writers walk waits kernel tree kinds tracee
@@ -59,8 +59,11 @@ static _Noreturn void on_sentinel(const struct call *call)
         soft_barrier("the command left a process running");
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
         cut_short("the command was killed");
+    fcntl(jail.out, F_SETFL, O_NONBLOCK); /* in a survey, such a process may hold the pipes */
+    fcntl(jail.err, F_SETFL, O_NONBLOCK);
     while (pump(jail.out, (int)config.out)) {}
     while (pump(jail.err, (int)config.err)) {}
+    signals_report();
     limits_check_space();
     space_report();
     waits_report();
@@ -79,11 +82,10 @@ static void check_for_gap(uint64_t id)
 {
     static bool started;
     static uint64_t expected;
-    if (started && id != expected) {
-        if (signals_can_interrupt())
-            incomplete("a signal interrupted a traced system call");
+    bool gap = started && id != expected;
+    signals_note_call(gap);
+    if (gap)
         report("gap", "", "");
-    }
     started = true;
     expected = id + 1;
 }
@@ -117,9 +119,8 @@ static void serve_one_call(void)
     memcpy(call.arg, notice.data.args, sizeof call.arg);
     if (call.number == SYS_sentinel && call.tid == jail.init)
         on_sentinel(&call);
-    static bool has_session;
-    if (!has_session) { /* the first call is the shell's, in its new session */
-        has_session = true;
+    if (!jail.shell) { /* the first call is the shell's, in its new session */
+        jail.shell = call.tid;
         watch_pause();
         priority_start(call.tid);
         watch_resume();

@@ -82,8 +82,10 @@ static void move_entry(struct move *move, struct place from, struct place to)
     struct timespec times[] = {{status->stx_atime.tv_sec, status->stx_atime.tv_nsec},
                                {status->stx_mtime.tv_sec, status->stx_mtime.tv_nsec}};
     to.node->flags |= ATTRIBUTES | TIMES_SET;
-    if (!from.node->error && S_ISDIR(from.node->base.stx_mode))
+    if (!from.node->error && S_ISDIR(from.node->base.stx_mode)) {
         from.node->times_seen_by |= KIND('o'); /* they live on at the new place */
+        report("lock", from.node->path, "flock-exclusive"); /* an outsider's would not */
+    }
     check(!fchownat(jail.view, target, status->stx_uid, status->stx_gid, 0) &&
               !fchmodat(jail.view, target, status->stx_mode & 07777, 0) &&
               !utimensat(jail.view, target, times, 0) && !unlinkat(jail.view, source, AT_REMOVEDIR),

@@ -34,6 +34,22 @@ void on_socket(struct call *call)
         barrier("the command opened a socket of family %d and type %d", family, type);
 }
 
+/* The filter sends us these by their numbers alone. IP_MULTICAST_IF has SO_SNDBUFFORCE's. */
+void on_socket_option(struct call *call)
+{
+    int level = (int)call->arg[1], name = (int)call->arg[2];
+    bool joins = name == MCAST_JOIN_GROUP || name == MCAST_JOIN_SOURCE_GROUP;
+    if (level == SOL_SOCKET && !geteuid() && (name == SO_SNDBUFFORCE || name == SO_RCVBUFFORCE))
+        soft_barrier("the command raised a hard limit");
+    bool device = name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX;
+    bool v4 = name == IP_ADD_MEMBERSHIP || name == IP_ADD_SOURCE_MEMBERSHIP ||
+              name == IP_MULTICAST_IF || name == IP_UNICAST_IF;
+    bool v6 = name == IPV6_JOIN_GROUP || name == IPV6_MULTICAST_IF || name == IPV6_UNICAST_IF;
+    if ((level == SOL_SOCKET && device) || (level == SOL_IP && (joins || v4)) ||
+        (level == SOL_IPV6 && (joins || v6))) /* they name an interface, which the sandbox lacks */
+        barrier("the command reached for the network");
+}
+
 static bool table_has_port(pid_t process, const char *table, unsigned port)
 {
     char path[64], line[512];

@@ -94,6 +94,15 @@ static void correct(struct node *node, struct statx *status)
     }
 }
 
+/* Removing a name from an overlay leaves the real file beneath it with its link. */
+static void correct_deleted(struct place *place)
+{
+    struct statx *status = &place->status;
+    set_device(status, place->former_root);
+    if (S_ISDIR(status->stx_mode) || (place->former && is_first_inode(place->former, status)))
+        status->stx_nlink = 0;
+}
+
 /* Notes which kind of program saw what a promotion will not keep, or a directory's times. */
 static void note_observer(struct call *call, struct node *node, const struct statx *layered,
                           const unsigned *mask)
@@ -171,6 +180,10 @@ void on_stat(struct call *call, int directory, uint64_t path, int flags, uint64_
             answer(call, -errno);
         else
             answer_status(call, &status, buffer, !statx_mask);
+    }
+    if (place.former_root) {
+        correct_deleted(&place);
+        answer_status(call, &place.status, buffer, !statx_mask);
     }
     if (!EXISTS(place)) {
         /* The times of a pipe or of a file in /proc are readings of the clock. */

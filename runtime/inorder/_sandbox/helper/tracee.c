@@ -103,17 +103,22 @@ bool tracee_link(const struct call *call, const char *name, char into[PATH_MAX])
     return true;
 }
 
-static pid_t thread_group(pid_t tid)
+/* The last number on a line of a thread's status, or 0 once the thread is gone. */
+uint64_t thread_status(pid_t tid, const char *label, int base)
 {
-    char path[32], line[128];
-    pid_t group = -1;
+    char path[32], *line = NULL;
+    size_t room = 0;
+    uint64_t value = 0;
     snprintf(path, sizeof path, "/proc/%d/status", tid);
     FILE *status = fopen(path, "r");
     if (!status)
-        return -1;
-    while (fgets(line, sizeof line, status) && sscanf(line, "Tgid: %d", &group) != 1) {}
+        return 0;
+    while (getline(&line, &room, status) > 0)
+        if (starts_with(line, label))
+            value = strtoull(strrchr(line, '\t'), NULL, base);
+    free(line);
     fclose(status);
-    return group;
+    return value;
 }
 
 /* Returns a duplicate of the process's descriptor, which shares its offset. */
@@ -121,7 +126,7 @@ int tracee_fd(const struct call *call, int fd)
 {
     int process = (int)syscall(SYS_pidfd_open, call->tid, 0);
     if (process < 0)
-        process = (int)syscall(SYS_pidfd_open, thread_group(call->tid), 0);
+        process = (int)syscall(SYS_pidfd_open, thread_status(call->tid, "Tgid:", 10), 0);
     int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
     if (copy < 0)
         incomplete("cannot reach a descriptor of a process: %m");

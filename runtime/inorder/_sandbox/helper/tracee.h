@@ -15,6 +15,7 @@ bool peek(const struct call *call, uint64_t address, void *into, size_t size);
 bool peek_string(const struct call *call, uint64_t address, char *into, size_t size);
 bool poke(const struct call *call, uint64_t address, const void *from, size_t size);
 bool tracee_link(const struct call *call, const char *name, char into[PATH_MAX]);
+uint64_t thread_status(pid_t tid, const char *label, int base);
 int tracee_fd(const struct call *call, int fd);
 extern struct call current_call;
 void call_begins(const struct call *call);

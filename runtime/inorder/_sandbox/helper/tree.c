@@ -111,6 +111,12 @@ bool tree_was_replaced(const struct node *node, const struct statx *in_view)
     return node->flags & REPLACED && !survived;
 }
 
+bool is_first_inode(const struct node *node, const struct statx *now)
+{
+    return !node->error && now->stx_ino == node->base.stx_ino &&
+           NANOSECONDS(now->stx_ctime) == NANOSECONDS(node->base.stx_ctime);
+}
+
 static void look(struct node *node)
 {
     node->flags |= LOOKED;

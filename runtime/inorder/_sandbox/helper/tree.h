@@ -66,6 +66,7 @@ void tree_check_events(void);
 bool tree_is_clean(const struct node *node);
 bool tree_is_real_directory(const struct node *node);
 bool tree_was_replaced(const struct node *node, const struct statx *in_view);
+bool is_first_inode(const struct node *node, const struct statx *now);
 int tree_view(const struct node *node, struct statx *status);
 const char *view_path(const struct node *node);
 const char *upper_path(const struct node *node, char into[2 * PATH_MAX]);

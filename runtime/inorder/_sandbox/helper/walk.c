@@ -78,19 +78,24 @@ static struct place in_kernel(const struct kernel_file *file)
 }
 
 /* A deleted file is out of our sight, so nothing may reach its other names through it. */
-static struct place deleted_file(char *link)
+static struct place deleted_file(const struct call *call, const char *descriptor, char *link)
 {
     const struct kernel_file *fact = kernel_file_behind(link);
     if (fact)
         return in_kernel(fact);
     link[strlen(link) - strlen(DELETED)] = '\0';
-    struct node *node = tree;
-    for (char *name; node && (name = strsep(&link, "/"));)
-        if (*name)
-            node = tree_find(node, name);
-    if (node && node->flags & SHARED)
-        barrier("the command used %s, a hard link that it had deleted", node->path);
-    return (struct place){.error = ENOENT, .former = node};
+    struct place place = {.error = ENOENT, .former = tree};
+    for (char *name; place.former && (name = strsep(&link, "/"));)
+        if (*name && (place.former = tree_find(place.former, name)))
+            place.former_root = place.former->root;
+    if (place.former && place.former->flags & SHARED)
+        barrier("the command used %s, a hard link that it had deleted", place.former->path);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", call->tid, descriptor);
+    if (place.former_root &&
+        statx(AT_FDCWD, path, 0, STATX_BASIC_STATS | STATX_BTIME, &place.status))
+        place.former_root = NULL;
+    return place;
 }
 
 static void read_link(struct node *node, char into[PATH_MAX])
@@ -147,18 +152,23 @@ static bool through_proc(struct call *call, char **rest, bool follow, char targe
         return false;
     }
     *rest = inner + length;
-    if (!follow && !**rest)
-        return false;
-    if (numbered)
+    bool followed = follow || **rest;
+    if (followed && numbered)
         barrier("the command followed a link of a process that it named by number");
-    snprintf(path, sizeof path, "%.*s", (int)length, inner);
-    if (!tracee_link(call, path, target) || *target != '/')
+    char link[16];
+    snprintf(link, sizeof link, "%.*s", (int)length, inner);
+    if (numbered || !tracee_link(call, link, target) || *target != '/')
         return false;
+    if (!followed) {
+        if (kernel_file_behind(target) && is_deleted(target))
+            barrier("the command looked at the descriptor of a file that belongs to the kernel");
+        return false;
+    }
     if (!is_deleted(target))
         return true;
     if (**rest)
         barrier("the command used a directory that was deleted");
-    deleted_file(target);
+    *end = deleted_file(call, link, target);
     return false;
 }
 
@@ -229,12 +239,16 @@ static struct place resolve(struct call *call, struct node *directory, const cha
     }
 }
 
+static const char *link_to(int fd)
+{
+    static char name[24];
+    snprintf(name, sizeof name, "fd/%d", fd);
+    return fd == AT_FDCWD ? "cwd" : name;
+}
+
 static bool path_of(struct call *call, int fd, char into[PATH_MAX])
 {
-    char name[24] = "cwd";
-    if (fd != AT_FDCWD)
-        snprintf(name, sizeof name, "fd/%d", fd);
-    return tracee_link(call, name, into) && *into == '/';
+    return tracee_link(call, link_to(fd), into) && *into == '/';
 }
 
 /* We reach a descriptor or a working directory from the root, where the kernel starts at it. */
@@ -250,11 +264,11 @@ struct place walk_fd(struct call *call, int fd)
     if (!path_of(call, fd, path))
         return nowhere;
     if (is_deleted(path))
-        return deleted_file(path);
+        return deleted_file(call, link_to(fd), path);
     if (!strcmp(path, "/proc") && call->number == SYS_getdents64)
         barrier("the command listed the processes");
     if (within(path, "/proc") || within(path, "/sys"))
-        return nowhere;
+        return kernel_file_behind(path) ? in_kernel(kernel_file_behind(path)) : nowhere;
     struct place place = resolve(call, tree, path, false, 0);
     if (!EXISTS(place))
         require_reachable(path);

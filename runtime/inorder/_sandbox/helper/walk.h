@@ -11,6 +11,7 @@ struct place {
     bool slashed;  /* absent, and named with a slash at the end, so only a directory can be made */
     const struct kernel_file *kernel;
     struct node *former; /* for the descriptor of a deleted file: the name that it had */
+    const struct root *former_root; /* ...and its overlay, in which case `status` is filled in */
 };
 
 struct place walk(struct call *call, int directory, const char *path, bool follow);
