@@ -59,7 +59,7 @@ def test_what_toolchains_ask_of_the_kernel(tmp_path, outsider):
     if outsider:
         assert twins.counts["dependency check"] > 0
     else:
-        assert twins.counts["reused"] >= len(KERNEL) - 2  # not the ring, and seldom the storm
+        assert twins.counts["reused"] >= len(KERNEL) - 2, twins.counts  # not the ring or the storm
 
 
 def test_the_comparison_catches_an_executor_that_ignores_locks(tmp_path, monkeypatch):

@@ -37,7 +37,7 @@ def ring(path: str) -> bytes:
 
     setup, enter, open_at, entries_offset, tail, completions = 425, 426, 18, 1 << 28, 11, 25
     call, layout = ctypes.CDLL(None).syscall, (ctypes.c_uint32 * 30)()
-    if not os.path.exists("/proc/self/ns") or (fd := call(setup, 1, layout)) < 0:
+    if sys.platform != "linux" or (fd := call(setup, 1, layout)) < 0:
         return os.read(os.open(path, os.O_RDONLY), 99)
     queues, name = mmap.mmap(fd, 4096), ctypes.create_string_buffer(os.fsencode(path))
     entry = struct.pack("BxxxiQQ", open_at, -100, 0, ctypes.addressof(name))
