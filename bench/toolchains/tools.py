@@ -50,8 +50,10 @@ def try_tool(tool: Tool, drop_root: bool = False) -> trial.Outcome:
     for kit in needed:
         kit.install()
     homes = [str(home) for kit in needed if (home := kit.folder / "home").exists()]
-    # Not in /tmp, where one overlay would cover the workspace and the home folder together.
-    with tempfile.TemporaryDirectory(prefix="inorder-trial-", dir="/var/tmp") as base:
+    # Not in /tmp, where one overlay would cover the workspace and the home folder together, nor
+    # in any busy folder: bundlers list each one above their project.
+    (trials := kits.CACHE / "trials").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=trials) as base:
         folder = f"{base}/trial"
         os.mkdir(folder)
         env = kits.variables(needed) | {"HOME": f"{folder}/home", "TMPDIR": f"{folder}/tmp"}
