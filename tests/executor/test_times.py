@@ -105,15 +105,17 @@ def test_two_edits_are_not_in_one_second(sh, monkeypatch, way):
     assert results[-1].stdout == sh.run(show).stdout == b"2\n"
 
 
+@pytest.mark.parametrize("build", [f"{PYTHON} coarse.py", "make -rs"], ids=["script", "make"])
 @pytest.mark.parametrize("way", ["chained", "after a real build", "joined"])
-def test_an_edit_is_not_in_the_second_of_the_build_before_it(sh, workspace, way):
+def test_an_edit_is_not_in_the_second_of_the_build_before_it(sh, workspace, way, build):
     """Many scripts compare a source's whole second with its target's."""
     (workspace / "coarse.py").write_text(
         "import os, shutil\n"
         "if not os.path.exists('out') or os.stat('in')[8] > os.stat('out')[8]:\n"
         "    shutil.copyfile('in', 'out')\n"
     )
-    build, edit = f"{PYTHON} coarse.py", "echo new > in"
+    (workspace / "Makefile").write_text(".LOW_RESOLUTION_TIME: out\nout: in\n\tcp in out\n")
+    edit = "echo new > in"
     real, chain = {
         "chained": ([], [build, edit, build]),
         "after a real build": ([build], [edit, build]),

@@ -177,6 +177,8 @@ class Sandbox:
         known = {}
         if moved := run.times.moved():
             known[timing.ORDER] = f"the time of {moved} was renewed as it landed"
+        elif (run.times.compared or math.inf) < (due or time.time_ns()) // timing.SECOND:
+            known[timing.ORDER] = "it compared an edit with a file of the same second"
         elif run.times.pinned is not None:
             seconds = max(_LEAST_SEARCH, run.record.duration)
             known[timing.ORDER] = self._landing(due).obstacle(run.times, seconds) or timing.KEPT

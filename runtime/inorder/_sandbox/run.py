@@ -273,16 +273,16 @@ class Run:
         record = Assessment(request.command, request.env, changes, self._sources).complete(record)
         record = evolve(record, cut_short=limit_met(record, wrote=bool(trace.touched)))
         self.writes = changes.writes
-        self.times = times = Times.of(changes, request.command, record.clock != "exact")
+        lineage = self._lineage
+        self.times = times = Times.of(changes, request.command, record.clock != "exact", lineage)
         if record.reasons:
             return record
         if written := self._being_written(record, trace):
             return evolve(record, barriers=(f"it slept while another process had {written} open",))
-        if not times.needs_keeping:
+        if not (times.needs_keeping or times.compared):
             return record
-        lineage = self._lineage
         too_soon = lineage.too_soon or (times.pinned and times.too_soon({}, lineage.built))
-        self._starts_again |= self._may_start_again and bool(too_soon)
+        self._starts_again |= self._may_start_again and bool(too_soon or times.compared)
         return evolve(record, reads=(*record.reads, Read(timing.ORDER, timing.KEPT)))
 
     def _being_written(self, record: Record, trace: Trace) -> str | None:
@@ -373,14 +373,15 @@ class Run:
         trace, workspace = self._trace_so_far(), self._setting.workspace
         with contextlib.suppress(OSError):
             times = timing.Unfinished.of(Changes(self.layer, trace, workspace, self._fresh()))
-            inherited = self._lineage.too_soon is not None and times.knows_inherited
+            inherited = self._lineage.too_soon and (times.knows_inherited or times.compares)
             follows_build = self._lineage.built // SECOND == second
             is_named = timing.named_in(self._request.command)
-            self._starts_again = inherited or any(
+            self._starts_again = bool(inherited) or any(
                 (follows_build and is_named(path))
                 or timing.second_before(path, trace, self.layer, workspace) == second
                 for path, mtime in times.files.items()
-                if times.knows_own and mtime // SECOND == second
+                if mtime // SECOND == second
+                if times.knows_own or (times.compares and is_named(path))
             )
         if self._starts_again and self._control is not None:
             os.eventfd_write(self._control, _STOP)

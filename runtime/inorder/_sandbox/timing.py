@@ -34,6 +34,8 @@ _FORGETFUL = re.compile(
     r"|(?:[\w-]+-linux-gnu-)?(?:cc|c\+\+|gcc|g\+\+|as|ld|ld\.bfd|ld\.gold|strip)(?:-\d+)?)"
 )
 """These compare times or copy them from file to file, and store none."""
+_COARSE = re.compile(r"/(?:usr/)?bin/(?:dash|sh|make)")
+"""Of those, these may compare whole seconds."""
 _NEVER_STORED = re.compile(r"/(?:__pycache__|pytest-of-[^/]+)$|/\.pytest_cache(?:/|$)")
 """Python and pytest look at these only to see that they are there."""
 _TEST_SESSION = re.compile(r".*/pytest-of-[^/]+/(?:pytest|garbage)-[^/]+")
@@ -48,6 +50,7 @@ class Sighting:
     mtime: int
     remembered: bool
     """Whether the program may have stored or printed it."""
+    coarse: bool
 
 
 def sightings(trace: Trace) -> Iterator[Sighting]:
@@ -56,7 +59,8 @@ def sightings(trace: Trace) -> Iterator[Sighting]:
         session = _TEST_SESSION.match(path)
         temporary = session and trace.paths.get(session[0]) == versions.ABSENT
         forgotten = temporary or _FORGETFUL.fullmatch(program) or _NEVER_STORED.search(path)
-        yield Sighting(path, kind == "d", int(mtime), not forgotten)
+        coarse = kind != "d" and not temporary and bool(_COARSE.fullmatch(program))
+        yield Sighting(path, kind == "d", int(mtime), not forgotten, coarse)
 
 
 def crossing(trace: Trace, layer: Layer, fresh: range, folders: Mapping[str, int]) -> str | None:
@@ -99,21 +103,25 @@ class Unfinished:
 
     knows_own: bool
     knows_inherited: bool
+    compares: bool
     files: Mapping[str, int]
     """The mtime of each file that it has written in the workspace."""
 
     @classmethod
     def of(cls, changes: Changes) -> "Unfinished":
-        known = {(s.is_directory, s.mtime) for s in sightings(changes.trace) if s.remembered}
+        seen = list(sightings(changes.trace))
+        known = {(each.is_directory, each.mtime) for each in seen if each.remembered}
+        compares = any(each.coarse for each in seen)
         layer = changes.layer
         own = {
             path: (stat.S_ISDIR(status.st_mode), status.st_mtime_ns)
-            for path, _, status in (layer.entries() if known else ())
+            for path, _, status in (layer.entries() if known or compares else ())
             if status.st_mtime_ns >= changes.fresh.start and within(path, changes.workspace)
         }
         return cls(
             not known.isdisjoint(own.values()),
             any(mtime in layer.readings for _, mtime in known),
+            compares,
             {path: mtime for path, (is_directory, mtime) in own.items() if not is_directory},
         )
 
@@ -132,17 +140,20 @@ class Times:
     """Each file with a time of its own from the clock, or that it removed, and `second_before`."""
     edits: list[Write] = Factory(list)
     """Those of them in the workspace that may be the source of an earlier build."""
+    compared: int | None = None
+    """A second within which it compared an edit with what came before, to the second perhaps."""
     timed: bool = False
     shown: bool = False
     """Whether a descendant has been given its times."""
 
     @classmethod
-    def of(cls, changes: Changes, command: str, timed: bool) -> "Times":
+    def of(cls, changes: Changes, command: str, timed: bool, lineage: "Lineage") -> "Times":
         trace, layer, fresh = changes.trace, changes.layer, changes.fresh
         inherited = set(layer.readings.values())
         own = {w.reading for w in changes.writes if w.reading and w.reading not in inherited}
         times = cls(sorted(own, key=lambda reading: reading.time), timed=timed)
-        known = [each for each in sightings(trace) if timed and each.remembered]
+        seen = list(sightings(trace)) if timed else []
+        known = [each for each in seen if each.remembered]
         times.saw = {layer.readings[s.mtime]: s for s in known if s.mtime in layer.readings}
         # A new file's first time is its directory's too, and seeing one tells nothing of the other.
         values = {(each.is_directory, each.mtime) for each in known}
@@ -164,14 +175,17 @@ class Times:
             if write.action == "remove" or (clocked and write.status and not write.is_directory):
                 before = second_before(write.path, trace, layer, changes.workspace)
                 times.files.append((write, before))
-        # Waiting costs a run that is pinned a new start, and any other only new times.
         is_named = named_in(command)
-        times.edits = [
-            write
-            for write, _ in times.files
-            if write.status and within(write.path, changes.workspace)
-            if times.pinned is None or is_named(write.path)
-        ]
+        inside = [(w, s) for w, s in times.files if w.status and within(w.path, changes.workspace)]
+        named = {write.path: before for write, before in inside if is_named(write.path)}
+        # Waiting costs a run that is pinned a new start, and any other only new times.
+        times.edits = [w for w, _ in inside if times.pinned is None or w.path in named]
+        for each in (each for each in seen if each.coarse):
+            second = each.mtime // SECOND
+            if each.mtime in layer.readings:
+                times.compared = times.compared or lineage.too_soon
+            elif each.path in named and second in (named[each.path], lineage.built // SECOND):
+                times.compared = second
         return times
 
     @property
