@@ -82,7 +82,7 @@ class Session:
         self.state = Path(begin["state"])
         self.resumed: bool = begin["resumed"]
         self._calls = begin["calls"]
-        self.direct = Direct(os.fspath(self.workspace), os.fspath(self.outside), begin["url"])
+        self.direct = Direct(os.fspath(self.workspace), os.fspath(self.outside), begin["url"], mark)
         self.tools = {
             name: Tool(name, effect, 1, self.direct, mark or self.direct.mark)
             for name, effect in EFFECTS.items()

@@ -31,6 +31,11 @@ def _positive(options: object, field: "attrs.Attribute[Any]", value: float) -> N
         raise ConformError(f"--{field.name} must be more than 0, not {value}")
 
 
+def _bounded(seconds: float) -> float:
+    """No system call waits much longer than this, which is more than eleven days."""
+    return 1e6 if 1e6 < seconds < float("inf") else seconds
+
+
 @attrs.frozen(kw_only=True)
 class Options:
     seed: int = 0
@@ -40,7 +45,7 @@ class Options:
     decisions: int = 0  # if set, a campaign of free-form stories in place of the catalogue
     jobs: int = attrs.field(default=1, validator=_positive)
     shard: tuple[int, int] = (1, 1)
-    timeout: float = attrs.field(default=60.0, validator=_positive)
+    timeout: float = attrs.field(default=60.0, converter=_bounded, validator=_positive)
     replay: tuple[str, Story | AgentStory] | None = None
     isolated: bool = True  # an agent runs in a network namespace
 

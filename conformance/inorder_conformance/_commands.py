@@ -47,6 +47,7 @@ _SCRIPTS = {
     " for n in {{499..100}}; do : >{path}/f$n; done; }} && printf + >>{path}/0" + _DONE,
     "fetch": _HTTP % ("GET", "remote/%s", "{key}", "$r"),
     "send": _SEND,
+    "notify": f"{{{{ {_SEND}; }}}} >/dev/null",
     "bounce": f"{_SEND} && false",
     "ship": "[ -f {path} ] && " + _SEND,
     "deploy": f"v=$({_READ}); " + _HTTP % ("POST", "remote/%s/%s", '{key} "$v"', "done"),

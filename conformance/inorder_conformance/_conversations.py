@@ -14,6 +14,7 @@ from inorder_conformance._story import (
     Cancel,
     Decide,
     During,
+    Fault,
     Fork,
     Kill,
     Revise,
@@ -52,6 +53,8 @@ class _Converser(Teller):
                 self._interrupted([c for c in calls if c.then_append is None], Kill(), asks)
             elif "cancellation" in can and dice.chance(5):
                 self._interrupted(calls, Cancel(), asks)
+            elif "faults" in can and self._form == "functions" and dice.chance(15):
+                self._faulty(calls)
             else:
                 self._plain(calls)
         return Story(FILES, tuple(self._steps), self._form)
@@ -100,6 +103,18 @@ class _Converser(Teller):
             self._turn([calls[0].but(approval=otherwise)], ())
         else:
             self._steps.append(Fork(dice.number(1, 3)))
+
+    def _faulty(self, calls: list[Act]) -> None:
+        """The store fails for one file, while the calls are drafted or while they are issued."""
+        dice = self._dice
+        path = dice.pick([p for call in calls for p in call.paths if p in self._files] or ["a"])
+        fault, mended = Fault(path, dice.pick(("refuses", "doubts", "hides"))), Fault(path, "works")
+        early = dice.chance(30)
+        self._steps += [fault] * early
+        self._draft(calls)
+        self._steps.append(mended if early else fault)
+        self._turn(calls, ())
+        self._steps += [mended] * (not early)
 
     def _interrupted(self, calls: list[Act], how: Cancel | Kill, asks: int) -> None:
         """At either edge of a call that no cache can answer, or while it awaits approval."""

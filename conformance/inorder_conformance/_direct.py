@@ -5,8 +5,10 @@ import os
 import socket
 import stat
 import time
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
+from inorder_conformance._faults import Faults
 from inorder_conformance._tools import OUTSIDE, Entry
 
 RECENT = 1_500_000_000
@@ -96,17 +98,29 @@ _idle: dict[tuple[str, int], list[socket.socket]] = {}
 class Direct(Files):
     """An `Access` that really does everything, at once."""
 
-    def __init__(self, workspace: str, outside: str, url: str) -> None:
+    def __init__(
+        self, workspace: str, outside: str, url: str, mark: Callable[[str, str], None] | None = None
+    ) -> None:
         super().__init__(workspace, outside)
+        self.faults = Faults(mark or self.mark)
         parts = urlsplit(url)
         self._address = (parts.hostname or "", parts.port or 80)
         self._prefix = parts.path
 
+    def entry(self, path: str) -> Entry | None:
+        self.faults.reading(path)
+        return super().entry(path)
+
+    def put(self, path: str, entry: Entry | None) -> None:
+        self.faults.writing([path], lambda: Files.put(self, path, self.faults.kept(path, entry)))
+
     def fetch(self, key: str) -> str:
+        self.faults.reading(key)
         return self._request("GET", f"remote/{key}")
 
     def probe(self, key: str) -> str:
         """The remote resource's version, which never repeats."""
+        self.faults.reading(key)
         return self._request("GET", f"version/{key}")
 
     def publish(self, key: str, value: str) -> None:

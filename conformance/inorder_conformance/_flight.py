@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
+from inorder_conformance._faults import STORE, STORE_EDGES
 from inorder_conformance._history import Answer
 from inorder_conformance._link import Link
 from inorder_conformance._serve import Message
@@ -40,7 +41,7 @@ class Flight:
         self._marks_before = len(stage.witness.marks())
         self._effects_before = len(stage.network.effects)
         self._gates = [
-            (at, edge, stage.witness.gate((issued.token, edge)))
+            (at, edge, stage.witness.gate((STORE if edge in STORE_EDGES else issued.token, edge)))
             for at, issued in enumerate(calls)
             for edge in issued.call.hold
         ]

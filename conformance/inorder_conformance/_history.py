@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from inorder_conformance._story import Act, Change, Configure, During, Outside, Revise, Step, Update
+from inorder_conformance._story import (
+    Act,
+    Change,
+    Configure,
+    During,
+    Fault,
+    Outside,
+    Revise,
+    Step,
+    Update,
+)
 from inorder_conformance._tools import Entry
 
 
@@ -72,7 +82,7 @@ class Told:
     step: Step | During
 
 
-Event = Answered | Arrived | Seen | Surveyed | Change | Update | Revise | Configure | Told
+Event = Answered | Arrived | Seen | Surveyed | Change | Update | Revise | Configure | Fault | Told
 
 
 @attrs.define

@@ -150,7 +150,7 @@ class Judge:
     def _against_bash(self, story: Story, history: History) -> Divergence | None:
         def plain() -> History:
             with contextlib.closing(Inline(Serial(), self._world.mark, self._timeout)) as bash:
-                return play(self._world, bash, story, 0)
+                return play(self._world, bash, story.unkilled(), 0)
 
         first = plain()
         divergence = differs(history, first)
@@ -260,7 +260,12 @@ class Judge:
         # Commands are dear. Drafts show most of what a cache does, and functions what a loop does.
         kept = [n for n in stories if n <= anomaly.variants or "drafts" not in self.can]
         if "functions" in self.can and "functions" in anomaly.forms and not anomaly.speculative:
-            kept = [n for n in kept if n % 4 == 0 or not _as_functions(stories[n]).fits(self.can)]
+            kept = [
+                n
+                for n in kept
+                if n % (2 if stories[n].has(Kill) else 4) == 0  # each form has its own recovery
+                or not _as_functions(stories[n]).fits(self.can)
+            ]
         return {n: stories[n] for n in kept} or stories
 
     def anomaly(self, anomaly: Anomaly, form: str, seed: int, count: int | None) -> Finding:

@@ -1,16 +1,17 @@
 """A model of the world, and every way in which one call can run on it."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from inorder_conformance._adapter import decode_args
 from inorder_conformance._commands import COMPLAINT
+from inorder_conformance._faults import shouted
 from inorder_conformance._history import Exited
-from inorder_conformance._story import Act, Bump, Change, Configure, Outside, Revise, Update
-from inorder_conformance._tools import BODIES, SCATTERED, Entry, Run
+from inorder_conformance._story import Act, Bump, Change, Configure, Fault, Outside, Revise, Update
+from inorder_conformance._tools import BODIES, SCATTERED, Entry, Failure, Run
 from inorder_conformance._world.server import OUTSIDER, UNSET, deployed, sent
 from inorder_conformance._world.stage import ROOT
 
@@ -28,12 +29,13 @@ class State:
     counter: int = 0
     revision: int = 1
     setting: Configure = attrs.field(default=Configure())
+    faults: Mapping[str, str] = attrs.field(factory=dict)
     # Within a turn:
     pending: tuple[Outside | Revise, ...] = ()  # overlapping changes not yet placed
     effects: tuple[str, ...] = ()
 
     def copy(self) -> "State":
-        rest = (self.counter, self.revision, self.setting, self.pending, self.effects)
+        rest = (self.counter, self.revision, self.setting, self.faults, self.pending, self.effects)
         return State(dict(self.files), dict(self.remote), *rest)
 
     def put(self, path: str, entry: Entry | None) -> None:
@@ -44,7 +46,7 @@ class State:
         if entry is not None:
             self.files[path] = entry
 
-    def apply(self, change: Outside | Revise | Configure) -> None:
+    def apply(self, change: Outside | Revise | Configure | Fault) -> None:
         match change:
             case Change(path, entry):
                 self.put(path, entry)
@@ -57,6 +59,9 @@ class State:
                 self.revision += 1
             case Configure():
                 self.setting = change
+            case Fault(name, how):
+                faults = {**self.faults, name: how}
+                self.faults = {n: f for n, f in faults.items() if f not in ("works", "stalls")}
 
     def place_next(self) -> None:
         change, self.pending = self.pending[0], self.pending[1:]
@@ -69,6 +74,7 @@ class _Model:
     def __init__(self, state: State, script: Sequence[bool], *, partial: bool) -> None:
         self.state = state
         self.choices: list[bool] = []
+        self.failed_write: str | None = None  # the fault that a write met
         self._script = script
         self._partial = partial
 
@@ -84,18 +90,31 @@ class _Model:
             self.state.place_next()
         return self.state
 
+    def _reading(self, name: str) -> State:
+        """A runtime may know the right value without asking a store that is down."""
+        state = self._access()
+        if state.faults.get(name) == "hides" and not self._choose():
+            raise Failure
+        return state
+
     def entry(self, path: str) -> Entry | None:
-        return self._access().files.get(path)
+        return self._reading(path).files.get(path)
 
     def names(self, path: str) -> list[str]:
         parts = (other.rpartition("/") for other in self._access().files)
         return [name for parent, _, name in parts if parent == path]
 
     def put(self, path: str, entry: Entry | None) -> None:
-        self._access().put(path, entry)
+        state = self._access()
+        fault = state.faults.get(path)
+        if fault != "refuses":
+            state.put(path, shouted(entry) if fault == "shouts" else entry)
+        if fault in ("refuses", "doubts", "lags"):
+            self.failed_write = fault
+            raise Failure
 
     def fetch(self, key: str) -> str:
-        return self._access().remote.get(key, UNSET)
+        return self._reading(key).remote.get(key, UNSET)
 
     def publish(self, key: str, value: str) -> None:
         self._access().remote[key] = value
@@ -158,10 +177,11 @@ def _observe(model: _Model, call: Act) -> tuple[str, Any]:
 
 def runs_of(state: State, call: Act, *, partial: bool) -> Iterator[tuple[State, tuple[str, Any]]]:
     """Every way in which a call can go from this state, by replaying it with each script."""
-    if not state.pending and not partial:  # the common case has one, and needs no copy
+    if not (state.pending or partial or state.faults):  # the common case has one, and needs no copy
         yield state, _observe(_Model(state, (), partial=False), call)
         return
     scripts: list[list[bool]] = [[]]
+    failed_writes = set()
     while scripts:
         script = scripts.pop()
         model = _Model(state.copy(), script, partial=partial)
@@ -170,3 +190,20 @@ def runs_of(state: State, call: Act, *, partial: bool) -> Iterator[tuple[State, 
             outcome = _observe(model, call)
         yield model.state, outcome
         scripts += ([*model.choices[:at], True] for at in range(len(script), len(model.choices)))
+        if call.tool == "verify" and "shouts" in state.faults.values():
+            yield model.state.copy(), ("error", None)  # a runtime may refuse such a store
+        failed_writes.add(model.failed_write)
+        if model.failed_write and outcome[0] == "error":  # a transaction is rolled back
+            yield state.copy(), outcome
+    if failed_writes & {"doubts", "lags"}:
+        yield from _in_doubt(state, call)
+
+
+def _in_doubt(state: State, call: Act) -> Iterator[tuple[State, tuple[str, Any]]]:
+    """A commit may fail with all its writes made, and a runtime may admit that it cannot tell."""
+    sound = attrs.evolve(state, faults={})
+    for after, (status, _) in runs_of(sound, call, partial=True):
+        after.faults = state.faults
+        yield after, ("unknown", None)
+        if status != "interrupted":
+            yield after, ("error", None)

@@ -22,7 +22,7 @@ from inorder_conformance._history import (
     Told,
 )
 from inorder_conformance._model import State, runs_of
-from inorder_conformance._story import Change, Configure, Propose, Revise, Update
+from inorder_conformance._story import Change, Configure, Fault, Propose, Revise, Update
 from inorder_conformance._tools import DIRECTORY, Entry
 from inorder_conformance._world.server import OUTSIDER
 
@@ -99,10 +99,10 @@ class _Oracle:
     def proposed(self) -> None:
         self._at_proposal = [state.copy() for state in self.states]
 
-    def changed(self, change: Change | Update | Revise | Configure) -> None:
+    def changed(self, change: Change | Update | Revise | Configure | Fault) -> None:
         for state in self.states:
             state.apply(change)
-        if not isinstance(change, Configure):
+        if not isinstance(change, Configure | Fault):
             for state in self._at_proposal:
                 state.pending += (change,)
 
@@ -273,7 +273,7 @@ def diverges(history: History, terms: Terms = Terms()) -> Divergence | None:
                     oracle.arrived(effects)
                 case Seen(files, in_batch) if not (in_batch and terms.any_order):
                     oracle.seen(files)
-                case Change() | Update() | Revise() | Configure():
+                case Change() | Update() | Revise() | Configure() | Fault():
                     oracle.changed(event)
                 case Told(Propose()):
                     oracle.proposed()
@@ -294,7 +294,10 @@ def differs(history: History, plain: History) -> Divergence | None:
                 seen, due = (
                     (a.status, a.value if a.status == "ok" else None) for a in (got, right)
                 )
-                if got.call.tool == "script" and seen != due:
+                if event.killed and got.status == "unknown":
+                    return None  # it may have done any part of its work
+                recovered = event.killed and got.status == "recovered"
+                if got.call.tool == "script" and seen != due and not recovered:
                     return Divergence(index, at, "the answer", show(*due), show(*seen))
         elif isinstance(event, Surveyed) and isinstance(wanted, Surveyed):
             found, files = event.files, wanted.files

@@ -60,6 +60,7 @@ class _Player:
         self._proposed: float | None = None
         self._branch: list[Flight] = []  # the turns since the start, less those forked away
         self._setting = s.Configure() if "settings" in story.needs() else None
+        self._faults: dict[str, str] = {}
         self._scripted = story.scripted
 
     def play(self) -> History:
@@ -91,6 +92,8 @@ class _Player:
         self._ask("begin", **self._stage.describe(), resumed=resumed, calls=calls)
         if self._setting is not None:
             self._configure(self._setting)
+        for name, how in self._faults.items():
+            self._ask("fault", name=name, how=how)
 
     def _configure(self, setting: s.Configure) -> None:
         self._setting, env = setting, {"STORY_SETTING": setting.variable}
@@ -124,7 +127,7 @@ class _Player:
         return self._calls[name]
 
     def _step(self, step: s.Step, calls: Sequence[Issued]) -> None:
-        if not isinstance(step, s.Outside | s.Revise | s.Configure | s.Look):
+        if not isinstance(step, s.Outside | s.Revise | s.Configure | s.Fault | s.Look):
             self._idle()
             self._history.events.append(Told(step))
         match step:
@@ -153,6 +156,10 @@ class _Player:
                 self._history.events.append(step)
             case s.Configure():
                 self._configure(step)
+                self._history.events.append(step)
+            case s.Fault(name, how):
+                self._faults[name] = how
+                self._ask("fault", name=name, how=how)
                 self._history.events.append(step)
             case s.Meddle(script):
                 self._stage.meddle(script)
@@ -359,6 +366,8 @@ class _Player:
             self._look_at_files()  # a write lands before its answer, not at some later request
 
     def _value(self, call: s.Act, result: Message) -> Any:
+        if call.tool == "notify":  # each runtime has its own way to say "no output"
+            return None
         value = self._plain(result.get("value"))
         if call.tool != "complain" or result["status"] not in ("ok", "error"):
             return value

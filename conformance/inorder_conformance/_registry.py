@@ -37,6 +37,7 @@ KNOWN = {
     target.name: target
     for target in (
         _bundled("reference", "The reference executor, inorder_core.Executor"),
+        _bundled("atomic", "The reference executor over a store with write_all, with no journal"),
         _bundled("sqlite", "The reference executor over inorder_core.SqliteStore"),
         _bundled(
             "inorder",

@@ -14,6 +14,7 @@ import jsonschema
 from inorder_conformance import _story as s
 from inorder_conformance._agents import story as agent
 from inorder_conformance._catalogue import SCRIPTS
+from inorder_conformance._faults import FAULTS, STORE_EDGES
 from inorder_conformance._target import ConformError
 from inorder_conformance._tools import BODIES, OUTSIDE, Entry
 
@@ -68,7 +69,7 @@ def _schema() -> dict[str, Any]:
     parameters |= {"inherits": []}
     script = {"enum": list(SCRIPTS)}
     options = {
-        "hold": _list({"enum": list(s.EDGES)}),
+        "hold": _list({"enum": [*s.EDGES, *STORE_EDGES]}),
         "cwd": _NAME,
         "env": {"type": "object", "propertyNames": _IDENTIFIER, "additionalProperties": _TEXT},
         "timeout": _SECONDS,
@@ -94,6 +95,7 @@ def _schema() -> dict[str, Any]:
         "update": {"key": _NAME, "value": _TEXT},
         "wait": {"seconds": _SECONDS},
         "review": {"accept": _COUNT},
+        "fault": {"name": _PATH, "how": {"enum": list(FAULTS)}},
         "meddle": {"script": script},
         "decide": {"call": _COUNT},
         "landing": {"path": _NAME},

@@ -14,6 +14,8 @@ from inorder_conformance._direct import RECENT
 
 LAB = "lab"
 """The folder of the workspace in which scripts run. The model knows nothing of it."""
+AFAR = "afar"
+"""A link beside the workspace, to a folder that is on another mount where the machine has one."""
 
 
 @attrs.frozen
@@ -27,13 +29,14 @@ SCRIPTS = {"bash": Script('echo "${BASH_VERSION:+bash}"', "read")}
 
 def in_the_lab(name: str, outside: str, pause: str = ":") -> str:
     """The script as a subshell. `outside` is quoted, and `pause` is what PAUSE stands for."""
-    return f"(cd {LAB} || exit; outside={outside}; {SCRIPTS[name].text.replace('PAUSE', pause)})"
+    text = SCRIPTS[name].text.replace("PAUSE", pause)
+    return f"(cd {LAB} || exit; outside={outside}; {text})"
 
 
 def survey(root: str) -> dict[str, str]:
     """All that a later command could tell of each file in the lab and outside the workspace."""
     found = {}
-    for top in (f"work/{LAB}", "outside"):
+    for top in (f"work/{LAB}", "outside", f"{AFAR}/"):
         found[top] = _describe(f"{root}/{top}")
         for folder, folders, files in os.walk(f"{root}/{top}"):
             for name in (*folders, *files):

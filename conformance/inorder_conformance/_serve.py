@@ -23,6 +23,7 @@ class Dispatcher:
     def __init__(self, adapter: Adapter, mark: Callable[[str, str], None] | None = None) -> None:
         self._adapter = adapter
         self._mark = mark
+        self._catch_up: Callable[[], None] = lambda: None
 
     def notice(self, message: Mapping[str, Any]) -> None:
         if message["type"] == "cancel":
@@ -59,7 +60,9 @@ class Dispatcher:
             case "settle":
                 adapter.settle()
             case "turn":
-                return _results(adapter.turn([decode_call(call) for call in message["calls"]]))
+                results = adapter.turn([decode_call(call) for call in message["calls"]])
+                self._catch_up()
+                return _results(results)
             case "review":
                 return _results(adapter.review(message["accept"]))
             case "fork":
@@ -67,6 +70,9 @@ class Dispatcher:
                 adapter.fork(message["turns"], message["paused"])
             case "configure":
                 adapter.configure(message["umask"], message["open_files"], message["env"])
+            case "fault":
+                faults = adapter.session.direct.faults
+                faults.of[message["name"]], self._catch_up = message["how"], faults.catch_up
             case "revise":
                 tools, name = adapter.session.tools, message["tool"]
                 tools[name] = dataclasses.replace(tools[name], revision=message["revision"])

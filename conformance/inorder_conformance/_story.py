@@ -12,7 +12,7 @@ import attrs
 
 from inorder_conformance._adapter import decode_args
 from inorder_conformance._scripts import SCRIPTS
-from inorder_conformance._tools import EFFECTS, OUTSIDE, Entry, token
+from inorder_conformance._tools import EFFECTS, OPAQUE, OUTSIDE, Entry, token
 
 OLD = 1_000_000_000
 """The modification time of the files that a story starts with."""
@@ -112,6 +112,14 @@ class Configure:
     umask: int = 0o022
     open_files: int = 1024
     variable: str = "unchanged"
+
+
+@attrs.frozen
+class Fault:
+    """From now on the store under the function tools fails in this way, for one path or key."""
+
+    name: str
+    how: str
 
 
 @attrs.frozen
@@ -215,7 +223,7 @@ class Review:
 
 
 Calling = Draft | Turn | Macro | Propose
-Step = Outside | Meddle | Revise | Configure | Fork | Wait | Look | Calling | Review
+Step = Outside | Meddle | Revise | Configure | Fault | Fork | Wait | Look | Calling | Review
 
 
 @attrs.frozen
@@ -259,6 +267,13 @@ class Story:
             for one, later in itertools.combinations(calls, 2)
         )
 
+    def unkilled(self) -> "Story":
+        steps = (
+            Turn(step.calls) if isinstance(step, Turn) and Kill in map(type, step.during) else step
+            for step in self.steps
+        )
+        return attrs.evolve(self, steps=tuple(steps))
+
     def undrafted(self) -> "Story":
         """The story for a runtime that only remembers: the agent itself issues each draft."""
         steps: list[Step] = []
@@ -300,6 +315,10 @@ class Story:
                 needs.add("resumes")
             if call.tool == "complain":
                 needs.add("diagnostics")
+            if call.tool in OPAQUE:
+                needs.update(("opaque", "functions"))
+            if call.tool in ("spread", "verify") or not set(call.hold) <= set(EDGES):
+                needs.add("functions")
             if call.tool == "items" or not all(isinstance(v, str) for v in call.args.values()):
                 needs.add("functions")
             wants = {"approval": call.approval, "guesses": call.guess, "timeouts": call.timeout}
@@ -320,7 +339,7 @@ class Story:
         begun = itertools.dropwhile(lambda step: isinstance(step, Meddle), steps)
         present = {
             "clock": bool(tools & {"now", "stamp"}),
-            "network": bool(tools & {"fetch", "send", "bounce", "ship", "deploy"}),
+            "network": bool(tools & _OF_THE_NETWORK),
             "outside-files": any(path.startswith(OUTSIDE) for path in self.paths())
             or any("$outside" in SCRIPTS[name].text for name in scripts),
             "writes": any(call.effect == "buffered" for call in self.acts(Draft)),
@@ -335,14 +354,16 @@ def _tops(call: Act) -> set[str]:
     return {path.partition("/")[0] for path in call.paths}
 
 
+_OF_THE_NETWORK = {"fetch", "query", "send", "notify", "bounce", "ship", "deploy"}
 TOPICS = ("clock", "network", "outside-files", "writes", "order", "outsiders", "randomness")
 
-_CAPABILITY: dict[type, tuple[str]] = {
+_CAPABILITY: dict[type, tuple[str, ...]] = {
     Draft: ("drafts",),
     Cancel: ("cancellation",),
     Kill: ("restart",),
     Fork: ("forks",),
     Configure: ("settings",),
+    Fault: ("faults", "functions"),
     Meddle: ("commands",),
     Macro: ("macros",),
     Propose: ("review",),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from inorder_conformance import _story as s
 from inorder_conformance._adapter import decode_args
+from inorder_conformance._faults import FAULTS
 from inorder_conformance._history import Answered, Arrived, History, Seen, Surveyed, Told
 from inorder_conformance._oracle import Divergence, show, show_entry
 from inorder_conformance._results import Moment
@@ -62,6 +63,8 @@ def _tell(step: s.Step | s.During) -> Moment:
         case s.Configure(umask, open_files, variable):
             setting = f"umask {umask:03o}, {open_files} open files and STORY_SETTING={variable}"
             return Moment("user", f"gives the runtime {setting}")
+        case s.Fault(name, how):
+            return Moment("world", f"the store {FAULTS[how]} {name}")
         case s.Fork(_, True):
             return Moment("user", "forks from where the last turn waited for approval")
         case s.Fork(back):

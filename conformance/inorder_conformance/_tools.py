@@ -32,6 +32,11 @@ SCATTERED = tuple(f"f{number}" for number in range(499, 99, -1))
 """The files that `scatter` makes, in its order, which is the reverse of their names'."""
 
 
+SERVICE = "service"
+OPAQUE = ("peek", "query")
+"""The tools that do their own I/O, whatever access they are given."""
+
+
 class Failure(FileNotFoundError, ConnectionError):
     """A tool's own failure. Adapters expect the first class, and retry policies the second."""
 
@@ -260,6 +265,23 @@ def stumble(run: Run, path: str, text: str) -> str:
 
 
 @_tool("buffered")
+def verify(run: Run, path: str, text: str) -> str:
+    """Write a file, and read it back."""
+    write(run, path, text)
+    return str(read(run, path))
+
+
+@_tool("buffered")
+def spread(run: Run, source: str, path: str, text: str) -> str:
+    """Add to the end of one file, and if the store allows it of a second."""
+    append(run, source, text)
+    try:
+        return str(append(run, path, text))
+    except Failure:
+        return "half done"
+
+
+@_tool("buffered")
 def scatter(run: Run, path: str) -> str:
     """Change a folder's files z, y and x, make hundreds beside them, and add to its file 0."""
     if append(run, f"{path}/z", "+") != "done":
@@ -277,6 +299,18 @@ def fetch(run: Run, key: str) -> str:
     return run.access.fetch(key)
 
 
+@_tool("read")
+def peek(run: Run, path: str) -> str:
+    """Read a file, where no runtime can watch."""
+    return str(read(run, path))
+
+
+@_tool("external read")
+def query(run: Run) -> str:
+    """Ask the service what it has loaded, where no runtime can watch."""
+    return run.access.fetch(SERVICE)
+
+
 @_tool("timed")
 def now(run: Run) -> str:
     """Read the clock, in microseconds."""
@@ -287,6 +321,12 @@ def now(run: Run) -> str:
 def send(run: Run, label: str) -> str:
     """Send a message, and return how many the server has had."""
     return str(run.access.send(label))
+
+
+@_tool("irreversible")
+def notify(run: Run, label: str) -> None:
+    """Send a message, and return nothing."""
+    run.access.send(label)
 
 
 @_tool("irreversible")
@@ -330,6 +370,7 @@ class Tool:
         name = token(self.name, args)
         self._mark(name, "start")
         try:
+            access = self._direct if self.name in OPAQUE else access
             run = Run(access, self.revision, lambda: self._mark(name, "middle"))
             return BODIES[self.name](run, **args)
         finally:

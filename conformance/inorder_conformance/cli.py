@@ -51,9 +51,11 @@ def command(
     seed: Annotated[int, _effort("N", "The same seed gives the same stories.")] = 0,
     only: Annotated[list[str] | None, _effort("ANOMALY", "Test only this. Repeatable.")] = None,
     form: Annotated[str | None, _effort("FORM", "Test only functions, or only commands.")] = None,
-    examples: Annotated[int | None, _effort("N", "Generated stories for each anomaly.")] = None,
+    examples: Annotated[
+        int | None, _effort("N", "Generated stories for each anomaly, or sets of an agent's.")
+    ] = None,
     decisions: Annotated[int, _effort("N", "Run a campaign of this many commit decisions.")] = 0,
-    jobs: Annotated[int, _effort("N", "Processes to spread the work over.")] = 1,
+    jobs: Annotated[int, _effort("N", "Processes that share the audit of a runtime.")] = 1,
     shard: Annotated[str, _effort("I/N", "Do part I of N of the work.")] = "1/1",
     json: Annotated[Path | None, _file("--json", "Write the results as JSON.")] = None,
     junit: Annotated[Path | None, _file("--junit", "Write them as JUnit XML.")] = None,
@@ -74,8 +76,9 @@ def command(
 
     Exits 0 on a pass, 1 on a violation, 2 on an error and 3 if nothing was tested.
 
-    With no target it audits our executors, a flawed design and LangGraph, which it installs, and
-    fails on any surprise.
+    With no target it audits our executors, a flawed design and LangGraph, which it installs.
+
+    Then, as with --expect, it exits 1 only on a surprise.
     """
     from inorder_conformance import _program
 

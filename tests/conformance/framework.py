@@ -532,5 +532,16 @@ class DropsTheRestOnResume(Plain, shows="decision-lost-on-resume"):
         return super().stopped(call) or (self.resuming and not self.place(call).exists())
 
 
+class TakesNothingForNotDone(Plain, shows="finished-call-repeated"):
+    def recall(self, call):
+        return None if (outcome := super().recall(call)) == ["ok", None] else outcome
+
+
+class RetriesAnEmptyResult(Plain, shows="retried-effect"):
+    def execute(self, call):
+        outcome = super().execute(call)
+        return super().execute(call) if outcome == ("ok", None) else outcome
+
+
 if __name__ == "__main__":
     serve({**HONEST, **BUGS}[sys.argv[1]]())

@@ -73,6 +73,7 @@ def test_nothing_tested_is_not_a_pass(invoke):
         (["--cmd", ""], "--cmd is empty"),
         (["--cmd", "'"], "cannot be split"),
         (["--cmd", "true"], "(hello) the adapter exited with status 0"),
+        (["--cmd", "true", "--timeout", "1e12"], "(hello) the adapter exited with status 0"),
         (["--replay", "missing.json"], "cannot read missing.json"),
     ],
 )

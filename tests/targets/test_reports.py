@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 import attrs
 import pytest
 
+from inorder_conformance._agents.catalogue import ANOMALIES as OF_AGENTS
+from inorder_conformance._audit import NAMES
 from inorder_conformance._reports import html, junit, markdown, pages, saved
 from inorder_conformance._reports.__main__ import main
 from inorder_conformance._results import Audit, Report
@@ -31,6 +33,9 @@ class Page(HTMLParser):
 
     def values(self, attribute):
         return [attributes[attribute] for _, attributes in self.tags if attribute in attributes]
+
+
+REPORTS = Path(__file__).parents[2] / "docs" / "reports"
 
 
 def broken_off(text):
@@ -88,9 +93,11 @@ def test_the_compact_matrix_counts_each_family():
     assert cells["Effects and order"] == cells["Cancel"] == "not tested"
 
 
-def test_the_findings_name_what_each_runtime_showed():
-    row = "| plain plain | stale-content | stale-clock | 1 | 1 | 5 | 1,200 |"
-    assert row in markdown.findings(report())
+@pytest.mark.parametrize("path", sorted(REPORTS.glob("*.json")), ids=lambda path: path.stem)
+def test_a_committed_report_has_every_anomaly(path):
+    (audit,) = saved.load(path).audits
+    wanted = OF_AGENTS if "agent" in audit.capabilities else NAMES
+    assert [finding.anomaly for finding in audit.findings] == list(wanted)
 
 
 def test_the_pages_matrices_are_those_of_the_committed_reports():
@@ -119,7 +126,7 @@ def test_the_full_matrix_has_every_target_and_every_anomaly_that_applies():
     assert "wrong-directory" not in text
 
 
-@pytest.mark.parametrize("render", [markdown.compact, markdown.full, markdown.findings])
+@pytest.mark.parametrize("render", [markdown.compact, markdown.full])
 def test_a_runtimes_text_is_no_markdown(render):
     def markup(text):
         return re.findall(r"[|<>\[\]*\n]", re.sub(r"\\.", "", render(report(text))))

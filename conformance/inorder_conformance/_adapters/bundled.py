@@ -7,10 +7,10 @@ from inorder_conformance import Adapter, serve
 
 def create(name: str) -> Adapter:
     """Imports only what the adapter needs, because a killed one is started again and again."""
-    if name == "reference":
-        from inorder_conformance._adapters.reference import Reference
+    if name in ("reference", "atomic"):
+        from inorder_conformance._adapters.reference import Atomic, Reference
 
-        return Reference()
+        return Reference() if name == "reference" else Atomic()
     if name == "sqlite":
         from inorder_conformance._adapters.sqlite import OverSqlite
 

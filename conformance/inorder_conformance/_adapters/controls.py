@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from inorder_conformance import Access, Adapter, Call, Declaration, Entry, Result
+from inorder_conformance._tools import OPAQUE
 
 _BASICS = (
     *("functions", "commands", "drafts", "chains", "batches", "timeouts", "revisions"),
@@ -20,6 +21,8 @@ _BASICS = (
 
 Outcome = tuple[str, Any]  # a status and a value: for a command, its code and its two outputs
 Writes = dict[str, Entry | None]
+UNREAD = object()
+"""What a read gave that failed. No later look gives the same."""
 
 
 class Serial(Adapter):
@@ -89,8 +92,9 @@ class Overlay:
     def entry(self, path: str) -> Entry | None:
         if path in self._writes:
             return self._writes[path]
+        self._reads.append(Read("entry", path, UNREAD))
         entry = self._below[path] if path in self._below else self._real.entry(path)
-        self._reads.append(Read("entry", path, entry, path in self._below))
+        self._reads[-1] = Read("entry", path, entry, path in self._below)
         return entry
 
     def names(self, path: str) -> list[str]:
@@ -102,7 +106,8 @@ class Overlay:
         self._writes[path] = entry
 
     def fetch(self, key: str) -> str:
-        self._reads.append(Read("fetch", key, value := self._real.fetch(key)))
+        self._reads.append(Read("fetch", key, UNREAD))
+        self._reads[-1] = Read("fetch", key, value := self._real.fetch(key))
         return value
 
 
@@ -131,6 +136,8 @@ class ByValue(Serial):
             "settings",
             "macros",
             "review",
+            "faults",
+            "opaque",
         ),
     )
 
@@ -155,6 +162,8 @@ class ByValue(Serial):
             below = {**below, **candidate.writes}
 
     def may_run_early(self, call: Call) -> bool:
+        if call.tool in (*OPAQUE, "spread", "verify"):  # these two look at how a write went
+            return False
         functions_only = () if call.command else ("buffered", "external read")
         return call.effect in ("pure", "read", *functions_only)
 
@@ -196,7 +205,10 @@ class ByValue(Serial):
 
     def current(self, read: Read, call: Call) -> bool:
         look = getattr(self.session.direct, read.kind, lambda _: self.tree(call))
-        return self.same(read.value, look(read.name))
+        try:
+            return self.same(read.value, look(read.name))
+        except FileNotFoundError:
+            return False
 
     def same(self, then: Any, now: Any) -> bool:
         return bool(then == now)
@@ -246,9 +258,15 @@ class ByValue(Serial):
         return self.session.approved(call)
 
     def promote(self, candidate: Candidate) -> Outcome:
-        for path, entry in candidate.writes.items():
-            self.session.direct.put(path, entry)
+        try:
+            for path, entry in candidate.writes.items():
+                self.session.direct.put(path, entry)
+        except FileNotFoundError:
+            return self.refused(candidate)
         return copy.deepcopy(candidate.outcome)
+
+    def refused(self, candidate: Candidate) -> Outcome:
+        return "error", None
 
     def run(self, call: Call) -> Outcome:
         return self.execute(call, self.session.direct)

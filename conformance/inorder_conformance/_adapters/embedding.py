@@ -6,18 +6,16 @@ import os
 import stat
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import inorder_core as core
 from inorder_conformance import Call, Entry, Result, Session, Tool
 from inorder_conformance._adapter import decode_args
+from inorder_conformance._direct import Files
+from inorder_conformance._faults import Faults
+from inorder_conformance._tools import SERVICE
 
-_AFTER_A_CRASH = {
-    core.Outcome.UNKNOWN: "unknown",
-    core.Outcome.RECOVERED: "recovered",
-    core.Outcome.PARTIAL: "recovered",  # but for the files that an outsider has written since
-}
 _EFFECTS = {
     "pure": core.Effect.PURE,
     "read": core.Effect.READ,
@@ -40,7 +38,7 @@ def _unpack(value: object) -> Entry | None:
     return Entry(kind, text, int(mode), int(mtime))
 
 
-class FileStore:
+class Disk:
     """The story's real files, with versions that never repeat.
 
     A file's version is its inode and change time. An absence or a directory has none that ignores
@@ -48,7 +46,7 @@ class FileStore:
     """
 
     def __init__(self, session: Session) -> None:
-        self._files = session.direct
+        self._files = Files(os.fspath(session.workspace), os.fspath(session.outside))
         self._lock = threading.RLock()
         self._writes: Counter[str] = Counter()
         self._foreign: Counter[str] = Counter()
@@ -94,12 +92,55 @@ class FileStore:
             landed = self.read(resource) == (value, version)
             return version if landed else f"{version} overwritten"
 
+    def write_all(
+        self, values: Mapping[str, Any], expected: Mapping[str, str]
+    ) -> dict[str, str] | None:
+        with self._lock:
+            if any(self.version(name) != version for name, version in expected.items()):
+                return None
+            return {name: str(self.write(name, value, None)) for name, value in values.items()}
+
     def _foreign_changes(self, folder: str) -> int:
         stamp = _stamp(folder)
         if self._stamps.setdefault(folder, stamp) != stamp:
             self._stamps[folder] = stamp
             self._foreign[folder] += 1
         return self._foreign[folder]
+
+
+class FileStore:
+    """`Disk`, which fails as the story says."""
+
+    def __init__(self, session: Session) -> None:
+        self._disk, self._faults = Disk(session), session.direct.faults
+        self.list = self._disk.list
+
+    def read(self, resource: str, /) -> tuple[Any, str]:
+        self._faults.reading(resource)
+        return self._disk.read(resource)
+
+    def version(self, resource: str, /) -> str:
+        if self._faults.of.get(resource) == "hides":  # a late write waits for a read
+            self._faults.reading(resource)
+        return self._disk.version(resource)
+
+    def write(self, resource: str, value: Any, expected: str | None, /) -> str | None:
+        value = kept(self._faults, resource, value)
+        return self._faults.writing([resource], lambda: self._disk.write(resource, value, expected))
+
+
+class AtomicFileStore(FileStore):
+    """It makes all of a call's writes or none, for as long as nobody kills it."""
+
+    def write_all(
+        self, values: Mapping[str, Any], expected: Mapping[str, str]
+    ) -> dict[str, str] | None:
+        values = {name: kept(self._faults, name, value) for name, value in values.items()}
+        return self._faults.writing(values, lambda: self._disk.write_all(values, expected))
+
+
+def kept(faults: Faults, resource: str, value: Any) -> Any:
+    return _pack(faults.kept(resource, _unpack(value)))
 
 
 def _status(real: str) -> os.stat_result | None:
@@ -150,7 +191,9 @@ def core_tool(tool: Tool, session: Session) -> core.Tool:
         return tool.run(_ContextAccess(ctx, session), **decode_args(args))
 
     function.__dict__["__signature__"] = _SIGNATURE  # spares each registration from working it out
-    return core.Tool(function, _EFFECTS[tool.effect], name=tool.name)
+    effect = core.Effect.OPAQUE if tool.name == "peek" else _EFFECTS[tool.effect]
+    needs, makes = ([SERVICE] * (tool.name == name) for name in ("query", "deploy"))
+    return core.Tool(function, effect, name=tool.name, needs=needs, makes=makes)
 
 
 def core_tools(session: Session) -> list[core.Tool]:
@@ -179,6 +222,13 @@ def result_of(call: Call, result: core.Result) -> Result:
     return call.ended(str(result.outcome))
 
 
+def refusal(session: Session, calls: Sequence[Call], error: core.BrokenStore) -> list[Result]:
+    """An executor may stop at a store that converts values. To stop at a sound one is a fault."""
+    if "shouts" not in session.direct.faults.of.values():
+        raise error
+    return [call.ended("error", str(error)) for call in calls]
+
+
 class Memory:
     """The agent's own record of its answers, from which it picks up a turn after a crash."""
 
@@ -198,7 +248,10 @@ class Memory:
         lines = self._path.read_text(encoding="utf-8").splitlines() if self._path.exists() else []
         noted = {result.id: result for result in (Result(**json.loads(line)) for line in lines)}
         results = [noted[call.id] for call in calls if call.id in noted]
+        recovered = [each for each in recovered if each is not core.Outcome.DROPPED]  # never begun
         for call, outcome in zip(calls[len(results) :], recovered, strict=False):
-            results.append(call.ended(_AFTER_A_CRASH[outcome]))
+            # A store's journal also gives way to a write of its own that it had no time to mark.
+            doubtful = outcome is core.Outcome.PARTIAL and not call.command
+            results.append(call.ended("recovered" if doubtful else str(outcome)))
             self.note(results[-1])
         return results

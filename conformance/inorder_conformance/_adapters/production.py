@@ -24,6 +24,7 @@ from inorder_conformance._adapters import embedding
 _CAPABILITIES = (
     *("functions", "commands", "drafts", "chains", "batches", "guesses", "timeouts", "revisions"),
     *("approval", "cancellation", "restart", "macros", "review", "diagnostics", "settings"),
+    *("faults", "opaque"),
 )
 _LONGEST_MACRO = 4
 
@@ -207,7 +208,11 @@ class Production(Adapter, Listener):
     def turn(self, calls: Sequence[Call]) -> list[Result]:
         settled = self._memory.settled(calls, [each.outcome for each in self._executor.recovered])
         rest = calls[len(settled) :]
-        return [*settled, *(self._bridge.call(self._turn, rest) if rest else ())]
+        try:
+            return [*settled, *(self._bridge.call(self._turn, rest) if rest else ())]
+        except core.BrokenStore as error:
+            self._run = None
+            return embedding.refusal(self.session, calls, error)
 
     async def _turn(self, calls: Sequence[Call]) -> list[Result]:
         run = self._run

@@ -1,5 +1,6 @@
 """The reference executor, with its moves made in a random order."""
 
+import dataclasses
 import importlib.metadata
 import random
 import threading
@@ -12,7 +13,7 @@ from inorder_conformance._adapters import embedding
 
 _CAPABILITIES = (
     *("functions", "drafts", "chains", "batches", "guesses", "revisions"),
-    *("approval", "cancellation", "restart"),
+    *("approval", "cancellation", "restart", "faults", "opaque"),
 )
 
 
@@ -32,7 +33,9 @@ class Reference(Adapter):
             store=self.open_store(),
             outside=embedding.outside(session),
             log=session.state / "log",
-            journal=session.state / "journal",
+            journal=session.state / "journal"
+            if "restart" in self.declaration.capabilities
+            else None,
         )
         self._memory = embedding.Memory(session)
         self._guessed: Sequence[Call] = ()
@@ -62,7 +65,10 @@ class Reference(Adapter):
             self._executor.settle()
         if len(calls) > 1 and calls[0].effect == "read":
             self._executor.settle()  # the calls behind the head run first
-        return [self._answer(call, ticket) for call, ticket in zip(calls, tickets, strict=True)]
+        try:
+            return [self._answer(*each) for each in zip(calls, tickets, strict=True)]
+        except core.BrokenStore as error:
+            return embedding.refusal(self.session, calls, error)
 
     def _answer(self, call: Call, ticket: core.Ticket) -> Result:
         executor = self._executor
@@ -88,3 +94,16 @@ class Reference(Adapter):
     def end(self) -> Path:
         self._executor.close()
         return self.session.state / "log"
+
+
+class Atomic(Reference):
+    """Over a store with `write_all`, and with no journal."""
+
+    declaration = dataclasses.replace(
+        Reference.declaration,
+        name="inorder_core with write_all",
+        capabilities=[each for each in _CAPABILITIES if each != "restart"],
+    )
+
+    def open_store(self) -> core.Store:
+        return embedding.AtomicFileStore(self.session)

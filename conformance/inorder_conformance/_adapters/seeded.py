@@ -12,12 +12,14 @@ import tempfile
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from inorder_conformance import Call, Declaration, Entry, Result
-from inorder_conformance._adapters.controls import ByValue, Candidate, Outcome, Read, Writes
-from inorder_conformance._tools import OUTSIDE
+from inorder_conformance._adapters.controls import UNREAD, ByValue, Candidate, Outcome, Read, Writes
+from inorder_conformance._scripts import AFAR
+from inorder_conformance._tools import OPAQUE, OUTSIDE
 
 FAULTS: dict[str, type[ByValue]] = {}
 
@@ -336,7 +338,19 @@ class _Careless(Fault):
 
 
 class Careless(_Careless, form="commands"):
-    """It stands for every anomaly that is written as scripts."""
+    """It stands for most anomalies that are written as scripts."""
+
+
+class LostAcrossMounts(_Careless, form="commands"):
+    def speculate(self, call: Call, below: Writes) -> Candidate:  # it keeps only the workspace
+        candidate = super().speculate(call, below)
+        shutil.rmtree(self.session.outside.parent / AFAR / "d", ignore_errors=True)
+        return candidate
+
+
+class OutlivedTimeout(Fault, form="commands"):
+    def key(self, call: Call) -> Hashable:
+        return super().key(dataclasses.replace(call, timeout=None))
 
 
 class OverwrittenInPromotion(_Careless, form="commands"):
@@ -415,3 +429,41 @@ class RejectedSuffixKept(Fault):
     def review(self, accept: int) -> list[Result]:
         reads = [call.effect == "read" for call in self.chunk[accept:]]
         return super().review(accept + [*reads, False].index(False))
+
+
+class RefusedWriteHidden(Fault):
+    def refused(self, candidate: Candidate) -> Outcome:
+        return candidate.outcome
+
+
+class DoubtfulWriteRepeated(Fault):
+    def refused(self, candidate: Candidate) -> Outcome:
+        return self.run(candidate.call)
+
+
+class PassingErrorReused(Fault):
+    def same(self, then: Any, now: Any) -> bool:
+        return then is UNREAD or super().same(then, now)
+
+
+class UnconvertedValue(Fault):
+    def current(self, read: Read, call: Call) -> bool:
+        return read.inherited or super().current(read, call)
+
+
+class RestartedPromotion(Fault):
+    def may_run_early(self, call: Call) -> bool:
+        return call.tool == "spread" or super().may_run_early(call)
+
+    def promote(self, candidate: Candidate) -> Outcome:
+        direct, saw = self.session.direct, {read.name: read.value for read in candidate.reads}
+        for path, entry in candidate.writes.items():
+            if direct.faults.writing([path], partial(direct.entry, path)) != saw.get(path):
+                return self.run(candidate.call)
+            direct.put(path, entry)
+        return candidate.outcome
+
+
+class UnseenRead(Fault):
+    def may_run_early(self, call: Call) -> bool:
+        return call.tool in OPAQUE or super().may_run_early(call)

@@ -15,25 +15,28 @@ from typing import Any, Self
 
 import inorder_core as core
 from inorder_conformance import Session
-from inorder_conformance._adapters.embedding import FileStore
+from inorder_conformance._adapters.embedding import Disk, kept
 from inorder_conformance._adapters.reference import Reference
 
 
 class Mirror:
     def __init__(self, session: Session) -> None:
         path = session.state / "store.db"
-        self._files = FileStore(session)
+        self._files, self._faults = Disk(session), session.direct.faults
         self._table = core.SqliteStore(path)
+        self._never_reissues_versions = self._table._never_reissues_versions
         self._outsider = sqlite3.connect(path, check_same_thread=False)
         self._outsider.execute("PRAGMA synchronous = OFF")
         self._seen: dict[str, str] = {}  # Each file's version when it was last copied.
         self._uncommitted: list[tuple[str, Any]] | None = None
 
     def read(self, resource: str, /) -> tuple[Any, str]:
+        self._faults.reading(resource)
         self._follow(resource)
         return self._table.read(resource)
 
     def version(self, resource: str, /) -> str:
+        self._faults.reading(resource)
         self._follow(resource)
         return self._table.version(resource)
 
@@ -46,7 +49,10 @@ class Mirror:
         if self._uncommitted is None:
             with self.transaction(write=True) as inside:
                 return inside.write(resource, value, expected)
+        if self._faults.of.get(resource) == "refuses":  # the other faults are the commit's
+            self._faults.writing([resource], lambda: None)
         self._follow(resource)
+        value = kept(self._faults, resource, value)
         version = self._table.write(resource, value, expected)
         if version is not None:
             self._uncommitted.append((resource, value))
@@ -56,11 +62,19 @@ class Mirror:
     def transaction(self, *, write: bool) -> Iterator[Self]:
         inside = copy.copy(self)
         inside._seen, inside._uncommitted = dict(self._seen), []
-        with self._table.transaction(write=write) as inside._table:
+        writes = inside._uncommitted
+
+        def commit() -> None:
+            uncommitted.close()
+            versions = {name: str(self._files.write(name, value, None)) for name, value in writes}
+            # A commit that timed out was rolled back, and reaches the table through the files.
+            if "lags" not in map(self._faults.of.get, versions):
+                self._seen = inside._seen | versions
+
+        with contextlib.ExitStack() as uncommitted:
+            inside._table = uncommitted.enter_context(self._table.transaction(write=write))
             yield inside
-        self._seen = inside._seen
-        for resource, value in inside._uncommitted:
-            self._seen[resource] = str(self._files.write(resource, value, None))
+            self._faults.writing([resource for resource, _ in writes], commit)
 
     def close(self) -> None:
         self._outsider.close()

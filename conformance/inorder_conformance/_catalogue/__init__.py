@@ -12,6 +12,7 @@ from inorder_conformance._catalogue import (
     kernel,
     repeats,
     restarts,
+    stores,
 )
 from inorder_conformance._catalogue.anomaly import REGISTERED, Anomaly
 from inorder_conformance._scripts import SCRIPTS
@@ -27,6 +28,7 @@ _MODULES = (
     cancels,
     restarts,
     choosers,
+    stores,
     files,
     kernel,
     circumstances,

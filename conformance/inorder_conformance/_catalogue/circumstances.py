@@ -29,6 +29,11 @@ def moved_time() -> dict[str, Case]:
             before=elsewhere,
             then=stale.replace("built", '"$outside/built"'),
         ),
+        "folder": Case(
+            ": >d/a; touch -r d ../was",
+            setup="mkdir d",
+            then="[ d -nt ../was -o d -ot ../was ] && echo again || echo current",
+        ),
         "same-second": Case(
             (edit, "./seconds -c %Y out was | uniq | wc -l"),
             setup='cp "$(type -P stat)" seconds; echo old >out; touch -r out was',
@@ -45,6 +50,12 @@ def abandoned_wait() -> dict[str, Case]:
     job = "(until [ -e asked ]; do sleep .01; done; echo up >state) >/dev/null 2>&1 &"
     wait = f": >asked; for n in {{1..100}}; do [ -s state ] && exit; {_NAP}; done; echo gave up"
     return {"appears": Case(wait, setup=job), "fills": Case(wait, setup=f": >state; {job}")}
+
+
+@hazard
+def outlived_timeout() -> dict[str, Case]:
+    """An early run took longer than the call is allowed to, and is reused in place of a timeout."""
+    return {"slow": Case("read -rt 1.5 <> <(:); echo done", timeout=0.25, effect="read")}
 
 
 @hazard

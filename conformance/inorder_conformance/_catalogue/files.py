@@ -104,6 +104,10 @@ def overlooked_read() -> dict[str, Case]:
         "folder-gone": Case("echo mine >d/a", setup="mkdir d", meddle="rmdir d"),
         "during": Case("cat a; PAUSE; cat a", setup=old, meanwhile="echo new >a"),
         "listed-during": Case("ls; PAUSE; ls", meanwhile=old),
+        "inherited-name": Case((": >a", "echo *"), setup=": >b", between="rm a"),
+        "inherited-listing": Case((": >a", "echo *"), between=": >b"),
+        "inherited-folder": Case(("mkdir d", "echo d/*"), between=": >d/a"),
+        "inherited-removal": Case(("rm a", "[ -e a ] || echo no"), setup=old, between=old),
         "flickered": Case("PAUSE; ls", meanwhile=old, meddle="rm a"),
     }
 
@@ -118,6 +122,7 @@ def altered_write() -> dict[str, Case]:
         "age": Case("echo new >a", meddle="sleep .02; : >b; sleep .02", then="ls -t"),
         "folder-time": Case("echo new >d/a; : >d/e/c", setup=f"{tree}; {_AGED} d d/e"),
         "modes": Case("chmod 700 d; chmod 600 d/a; mkdir -m 750 n; (umask 077; : >m)", setup=tree),
+        "mode-last": Case("echo new >a; chmod 700 z", setup="mkdir z"),
         "owner": Case("chown 1:1 a d; chmod 640 a", setup=f"{old}; mkdir d"),
         "kinds": Case("rm a; mkdir a; : >a/x; rm -r d; echo file >d", setup=f"{old}; {tree}"),
         "links": Case("ln -sfn d l; rm a; ln -s none a", setup=f"{old}; ln -s a l; {tree}"),
@@ -127,4 +132,18 @@ def altered_write() -> dict[str, Case]:
         "large": Case("seq 400000 >a; printf '\\0\\377' >b"),
         "outside": Case('echo new >"$outside/a"'),
         "chain": Case(("mkdir n; echo 1 >n/a; rm a", "echo 2 >>n/a; ls", "rm -r n; ls"), setup=old),
+    }
+
+
+@hazard
+def lost_across_mounts() -> dict[str, Case]:
+    """A command writes on another file system than the workspace's, where no rename reaches. What
+    it wrote is lost, or lands as something else.
+    """
+    go = 'cd "$outside/../afar"'
+    made = "mkdir d; echo x >d/a; ln d/a b; ln -s b l; echo y >>old; chmod 640 old"
+    return {
+        "made": Case(f"{go}; {made}; {_AGED} d", setup=f"{go}; : >old", then=f"{go}; ls -A"),
+        "twins": Case(f"{go}; echo x >a; ln a b"),
+        "both": Case(f"echo x >a; cp a b; {go}; : >c", then=f"{go}; ls -A"),
     }

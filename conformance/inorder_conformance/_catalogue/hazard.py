@@ -18,7 +18,7 @@ import attrs
 
 from inorder_conformance._catalogue.anomaly import Cast, register, story, turn, turns
 from inorder_conformance._scripts import SCRIPTS, Script
-from inorder_conformance._story import Act, Draft, Meddle, Step, Story, act
+from inorder_conformance._story import Act, Draft, During, Meddle, Step, Story, Turn, act
 
 
 @attrs.frozen
@@ -30,8 +30,10 @@ class Case:
     meanwhile: str = ""  # by an outsider, while the early run is held at the word PAUSE
     meddle: str = ""  # by an outsider, after the early run
     before: str = ""  # by the agent, undrafted, ahead of the call
+    between: str = ""  # by an outsider, once the first of several calls has been answered
     then: str = ""  # by the agent, undrafted, after it
     effect: str = "buffered"  # what the call's author would declare
+    timeout: float | None = None  # of the call that is issued, and not of its draft
     chained: bool = True  # or else several calls are each drafted alone
 
 
@@ -39,7 +41,7 @@ Cases = Callable[[], Mapping[str, Case]]
 
 
 def hazard(cases: Cases) -> Cases:
-    stories = [_story(f"{cases.__name__}.{name}", case) for name, case in cases().items()]
+    stories = [scripted(f"{cases.__name__}.{name}", case) for name, case in cases().items()]
 
     def schedule(c: Cast) -> Story:
         return stories[c.variant] if c.harm else c.stale({}, act("read", path=c.a))
@@ -48,7 +50,9 @@ def hazard(cases: Cases) -> Cases:
     return cases
 
 
-def _story(stem: str, case: Case) -> Story:
+def scripted(stem: str, case: Case, *events: During) -> Story:
+    """`events` happen while the first call is issued."""
+
     def named(role: str, text: str, effect: str = "buffered") -> str:
         SCRIPTS[f"{stem}.{role}"] = Script(text, effect)
         return f"{stem}.{role}"
@@ -73,6 +77,8 @@ def _story(stem: str, case: Case) -> Story:
         *(Draft(tuple(chain), during) for chain in chains),
         *outsider("meddle", case.meddle),
         *agent("before", case.before),
-        *turns(*calls),
+        Turn((calls[0].but(timeout=case.timeout),), events),
+        *outsider("between", case.between),
+        *turns(*calls[1:]),
         *agent("then", case.then),
     )

@@ -34,6 +34,7 @@ def split_hard_link() -> dict[str, Case]:
         "moved": Case(f"mv a b; {show}", setup=far, then=f"echo new >>b; {show}"),
         "linked": Case((f"ln a b; {show}", f"rm a; {show}"), setup=far, then=f"echo x >b; {show}"),
         "made": Case("echo new >a; ln a b; [ a -ef b ]", then="echo more >>a; cat b"),
+        "both-removed": Case("rm a b", setup=f"{_OLD}; ln a b"),
         "twin-written": Case("cat a", setup=far, meddle='echo new >"$outside/far"'),
         "twin-removed": Case("stat -c %h a", setup=far, meddle='rm "$outside/far"'),
     }

@@ -66,8 +66,8 @@ def merged_calls(c: Cast) -> list[Story]:
 
 @listed()
 def retried_effect(c: Cast) -> list[Story]:
-    """A call fails after its effect, or another call of its turn fails. It is tried again, and the
-    effect happens twice.
+    """A call fails after its effect or returns nothing, or another call of its turn fails. It is
+    tried again, and the effect happens twice.
     """
     bounce, send = act("bounce", label=c.old), act("send", label=c.new)
     missing = act("require", path=c.b)
@@ -79,6 +79,7 @@ def retried_effect(c: Cast) -> list[Story]:
         (act("append", path=c.a, text=c.new), missing),
         (missing, send),
         (send, bounce),
+        (act("notify", label=c.new),),
     ]
     return [story({c.a: file(c.old)}, turn(*calls)) for calls in batches]
 

@@ -3,10 +3,20 @@
 from inorder_conformance._catalogue.anomaly import Cast, draft, listed, story, turn, turns
 from inorder_conformance._catalogue.approvals import allowed, denied
 from inorder_conformance._catalogue.cancels import held
+from inorder_conformance._catalogue.hazard import Case, scripted
+from inorder_conformance._catalogue.stores import stalled_promotion
+from inorder_conformance._scripts import LAB
 from inorder_conformance._story import Act, Change, Fork, Kill, Landing, Story, Turn, act, file
 from inorder_conformance._tools import DIRECTORY
 
 # A kill costs a start of the runtime, so each story makes the most of it, and none is generated.
+
+# Under names on both sides of the crowd's, so that some have landed at the kill, and some not.
+_OF_EVERY_KIND = Case(
+    "for n in {499..100}; do : >f$n; done; for p in a z; do echo new >>$p-file; rm $p-gone;"
+    " chmod 700 $p-dir; : >$p-dir/x; touch -d @1000000000 $p-dir; mv $p-from $p-to; done",
+    setup="for p in a z; do mkdir $p-dir; echo old | tee $p-file $p-gone $p-from; done",
+)
 
 
 def _killed(*calls: Act) -> Turn:
@@ -34,9 +44,10 @@ def finished_call_repeated(c: Cast) -> list[Story]:
     """
     first, second, last = (act("send", label=label) for label in (c.old, c.new, c.third))
     append, bounce = act("append", path=c.a, text=c.new), act("bounce", label=c.old)
+    silent = act("notify", label=c.old)
     return [
         story({}, _killed(first, held(second))),
-        story({}, turn(second), _killed(append, bounce, allowed(first), held(last))),
+        story({}, turn(second), _killed(append, bounce, silent, allowed(first), held(last))),
         story({}, _killed(first, first, allowed(second))),
     ]
 
@@ -74,9 +85,16 @@ def torn_promotion(c: Cast) -> list[Story]:
     call = act("scatter", path="dir")
     files = {"dir": DIRECTORY, **{f"dir/{name}": file(c.old) for name in "0xyz"}}
     replaced = (Change("dir/z", file(c.new)), Change("dir/0", file(c.new)))
-    return [
+    raced = [
         story(files, draft(call), Turn((call,), (Landing("dir"), kill)))
         for kill in (Kill(), Kill(replaced))
+    ]
+    return [
+        *raced,
+        stalled_promotion(c, c.b, "write", Kill()),
+        stalled_promotion(c, c.b, "write", Kill((Change(c.a, file(c.third)),))),
+        stalled_promotion(c, c.a, "written", Kill()),
+        scripted("torn_promotion.kinds", _OF_EVERY_KIND, Landing(LAB), Kill()),
     ]
 
 

@@ -18,6 +18,7 @@ _COLUMNS = 7
 _HEADINGS = {
     "effects": "Effects and order",
     "repeats": "Caches and retries",
+    "stores": "Effects and order",
     "choosers": "Effects and order",
     "approvals": "Approval",
     "cancels": "Cancel",
@@ -68,26 +69,6 @@ def compact(report: Report) -> str:
     )
     matrix = table(["Runtime", *columns], ["---"] * (1 + len(columns)), body)
     return f"{matrix}\n\nA violation differs from a serial run. Disclaimed: its docs allow that.\n"
-
-
-def findings(report: Report) -> str:
-    """A row for each runtime, which names every anomaly that it showed."""
-
-    def names(audit: Audit, verdict: Verdict) -> str:
-        return escaped(", ".join(finding.anomaly for finding in audit.having(verdict))) or "none"
-
-    body = (
-        [
-            runtime(audit),
-            names(audit, Verdict.VIOLATION),
-            names(audit, Verdict.DISCLAIMED),
-            *(str(len(audit.having(verdict))) for verdict in (Verdict.PASS, Verdict.INCONCLUSIVE)),
-            *(f"{count:,}" for count in (audit.counts.decisions, audit.counts.reuses)),
-        ]
-        for audit in report.audits
-    )
-    head = ["Runtime", "Violations", "Disclaimed", "Passed", "Inconclusive", "Calls", "Reuses"]
-    return table(head, [*["---"] * 3, *["--:"] * 4], body) + f"\n\nSeed {report.seed}.\n"
 
 
 def full(report: Report) -> str:

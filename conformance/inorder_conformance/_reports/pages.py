@@ -19,7 +19,6 @@ from inorder_conformance._target import ConformError
 
 KINDS: dict[str, Callable[[Report], str]] = {
     "matrix": markdown.compact,
-    "findings": markdown.findings,
     "agents": agents.compact,
     "agent-violations": agents.violations,
 }

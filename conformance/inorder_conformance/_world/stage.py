@@ -16,7 +16,7 @@ from typing import Any
 
 from inorder_conformance import _commands
 from inorder_conformance._direct import Files, write_file
-from inorder_conformance._scripts import LAB, in_the_lab
+from inorder_conformance._scripts import AFAR, LAB, SCRIPTS, in_the_lab
 from inorder_conformance._story import EDGES, Act, Change, Story, file
 from inorder_conformance._tools import OUTSIDE, Entry
 from inorder_conformance._world.server import Network, Server
@@ -26,6 +26,7 @@ ROOT = "<world>"
 """What stands for a story's own folder in an observation."""
 
 _COARSE_TICK = 0.012
+_MEMORY = "/dev/shm"
 
 
 class World:
@@ -78,6 +79,7 @@ class Stage:
             self._files.put(path, entry)
         if story.scripted:
             os.mkdir(f"{self.root}/work/{LAB}")
+        self._afar = self._far_folder(story)
         self._outsiders: list[subprocess.Popen[bytes]] = []
         self.functions = FunctionWitness()
         self.witness: Witness = self.functions
@@ -90,6 +92,15 @@ class Stage:
         self.revision = 1
         self.network = world.server.stories[self._name] = Network(self.functions.mark)
         world.stage = self
+
+    def _far_folder(self, story: Story) -> str | None:
+        scripts = (SCRIPTS[call.args["name"]] for call in story.acts() if call.tool == "script")
+        if not any(AFAR in script.text for script in scripts):
+            return None
+        memory = _MEMORY if os.access(_MEMORY, os.W_OK) else self.root
+        folder = tempfile.mkdtemp(prefix="inorder-conform-", dir=memory)
+        os.symlink(folder, f"{self.root}/{AFAR}")
+        return folder
 
     def describe(self) -> dict[str, Any]:
         """The world's part of a `begin` message."""
@@ -184,4 +195,5 @@ class Stage:
                 os.killpg(shell.pid, signal.SIGKILL)
         self._world.stage = None
         del self._world.server.stories[self._name]
-        shutil.rmtree(self.root, ignore_errors=True)
+        for folder in filter(None, (self.root, self._afar)):
+            shutil.rmtree(folder, ignore_errors=True)

@@ -2,12 +2,17 @@
 
 The default audit is played once with no mutant on, to learn in which stories each would make a
 difference. A mutant then meets only those stories, until one convicts it.
+
+A mutant that makes the executor crash or hang ends the audit with an error, and accuses nobody. It
+is counted apart from the convicted. A survivor is missed, unless survivors.toml says why no agent
+could observe it and it gave every call the status that the sound executor gave.
 """
 
 import argparse
 import collections
 import contextlib
 import fnmatch
+import functools
 import hashlib
 import itertools
 import json
@@ -24,18 +29,22 @@ import attrs
 import inorder
 import inorder_core
 from inorder_conformance._audit import own_the_process
-from inorder_conformance._catalogue import CATALOGUE
+from inorder_conformance._catalogue import CATALOGUE, stores
 from inorder_conformance._freeform import FREE_FORM
 from inorder_conformance._history import History
 from inorder_conformance._judge import Judge, _Played
-from inorder_conformance._story import Kill, Story
+from inorder_conformance._story import Cancel, Landing, Story
 from inorder_conformance._target import ConformError, Launch
 from tests.conformance.mutants import sites
 
-EXECUTORS = ("reference", "inorder-lease0")
+EXECUTORS = ("reference", "inorder-lease0", "atomic", "sqlite")
+OF_WRITES = ("torn-promotion", "lost-write", "resurrected-children", "broken-lineage")
+"""With the stories of stores, all that the last two get: they differ only in how writes land."""
 ROOT = Path(__file__).parents[3]
 SURVIVORS = Path(__file__).with_name("survivors.toml")
 UNEXPLAINED = True, "Not explained"
+DIFFERED = True, "It gives a call another status, and one that the oracle allows."
+TIMEOUT = 30
 
 
 @attrs.frozen
@@ -48,6 +57,10 @@ class Play:
     pace: float
 
     @property
+    def group(self):
+        return self.executor, self.anomaly, self.story.form
+
+    @functools.cached_property
     def key(self):
         return hashlib.sha1(repr(self).encode()).hexdigest()
 
@@ -59,6 +72,9 @@ class _Lister(Judge):
         self._found, self._executor = [], executor
         for name, form in itertools.product([*CATALOGUE, FREE_FORM], self.forms):
             self._name = name
+            of_stores = name in CATALOGUE and CATALOGUE[name].family == stores.__name__
+            if executor in EXECUTORS[2:] and not (of_stores or name in OF_WRITES):
+                continue
             if name == FREE_FORM:
                 self.free_form(form, 0, None)
             else:
@@ -75,6 +91,7 @@ class Bench:
 
     def __init__(self, folder, timeout):
         self._folder, self._timeout, self._judges = folder, timeout, {}
+        self.statuses = ""  # of the last play, unless a race decides them
         if not (names := folder / "names.json").exists():
             for package in (inorder, inorder_core):
                 shutil.copytree(package.__path__[0], folder / package.__name__)
@@ -100,6 +117,9 @@ class Bench:
         judge._hold_to(CATALOGUE.get(play.anomaly))
         try:
             played = judge._play(play.story, play.pace)
+            racy = play.story.has(Cancel, Landing) or any(c.timeout for c in play.story.acts())
+            results = itertools.chain(*played.history.replies)
+            self.statuses = "" if racy else " ".join(result["status"] for result in results)
             return played.divergence is not None and judge._confirmed(played) is not None
         except (ConformError, OSError):
             self._judges.pop(play.executor).__exit__()
@@ -114,7 +134,7 @@ class Bench:
 
 
 def baseline(bench, plays, path):
-    """For each play, its cost in seconds and the mutants that would differ in it."""
+    """For each play, its seconds, the mutants that would differ in it, and its calls' statuses."""
     lines = path.read_text().splitlines() if path.exists() else []
     known = dict(map(json.loads, lines))
     with path.open("a", buffering=1) as file:
@@ -122,34 +142,41 @@ def baseline(bench, plays, path):
             started = time.monotonic()
             if bench.convicts(play):
                 sys.exit(f"{play.executor} shows {play.anomaly} with no mutant: {play.story}")
-            known[play.key] = time.monotonic() - started, bench.differing()
+            known[play.key] = time.monotonic() - started, bench.differing(), bench.statuses
             print(json.dumps([play.key, known[play.key]]), file=file)
     return known
 
 
-def ordered(plays, known, name):
-    """One story of each anomaly before a second of any, the cheap and the likely first."""
-    of_crashes = any(word in name for word in ("journal", "recover", "intend", "intent", "mark"))
-    seen, ranks = collections.Counter(), []
+def ordered(plays, known, sizes):
+    """One story of each anomaly before a second of any, the cheap and the likely first.
+
+    An anomaly is likely to be about a mutant if that differs in most of its stories.
+    """
+    reached = collections.Counter(play.group for play in plays)
+    seen, ranks = collections.Counter(), {}
     for play in plays:
-        group = play.executor, play.anomaly, play.story.form
-        cost = known[play.key][0] * (1 + seen[group]) * (0.1 if play.anomaly == FREE_FORM else 1)
-        unlikely = "._sandbox." in name and not play.story.scripted
-        ranks.append((of_crashes and not play.story.has(Kill), unlikely, cost))
-        seen[group] += 1
-    return [play for _, play in sorted(zip(ranks, plays, strict=True), key=lambda pair: pair[0])]
+        seen[play.group] += 1
+        share = 1 if play.anomaly == FREE_FORM else reached[play.group] / sizes[play.group]
+        ranks[play.key] = known[play.key][0] ** 0.5 * seen[play.group] / share
+    return sorted(plays, key=lambda play: ranks[play.key])
 
 
-def fate(bench, number, plays, most):
-    for count, play in enumerate(plays):
-        if count == most:
-            return "survived", f"{count} of its {len(plays)} stories"
+def fate(bench, number, plays, known, most):
+    end = "survived"
+    for play in plays[:most]:
+        where = f"{play.anomaly} on {play.executor}"
+        started = time.monotonic()
         try:
             if bench.convicts(play, number):
-                return "convicted", f"{play.anomaly} on {play.executor}"
+                return "convicted", where
         except (ConformError, OSError):
-            return "broke", f"{play.anomaly} on {play.executor}"
-    return "survived", f"all {len(plays)} of its stories"
+            if time.monotonic() - started < TIMEOUT:
+                return "crashed", where
+            if known[play.key][0] < TIMEOUT / 5:  # or else the machine may just be slow
+                return "hung", where
+        else:
+            end = end if bench.statuses == known[play.key][2] else "differed"
+    return end, f"{len(plays[:most])} of its {len(plays)} stories"
 
 
 def explanation(name):
@@ -163,19 +190,21 @@ def explanation(name):
 def summary(fates):
     counts, survivors = collections.Counter(), collections.defaultdict(list)
     for name, (end, _) in fates.items():
-        if end == "survived":
-            observable, why = explanation(name)
+        if end in ("survived", "differed"):
+            observable, why = explanation(name) if end == "survived" else DIFFERED
             survivors[observable, why].append(name)
             end = "missed" if observable else "unobservable"
         counts[end] += 1
     for (observable, why), names in sorted(survivors.items()):
         yield f"\n{'Missed' if observable else 'Unobservable'}: {why}"
         yield from (f"  {name} ({fates[name][1]})" for name in sorted(names))
-    caught = counts["convicted"] + counts["broke"]
+    failed = counts["convicted"] + counts["crashed"] + counts["hung"]
+    showing = max(1, failed + counts["missed"])
+    ends = ("convicted", "crashed", "hung", "missed", "unobservable")
     yield (
-        f"\n{len(fates)} mutants: {counts['convicted']} convicted, {counts['broke']} broke the"
-        f" executor, {counts['missed']} missed and {counts['unobservable']} unobservable."
-        f" Caught {caught / max(1, caught + counts['missed']):.0%} of those that show."
+        f"\n{len(fates)} mutants: {', '.join(f'{counts[end]} {end}' for end in ends)}. Of those"
+        f" that show, {failed / showing:.0%} fail the audit, and"
+        f" {counts['convicted'] / showing:.0%} by a conviction."
     )
 
 
@@ -184,6 +213,7 @@ def main():
     parser.add_argument(
         "--sample", type=int, help="this many mutants, chosen by a hash of the name"
     )
+    parser.add_argument("--skip", type=int, default=0, help="start after this many, in that order")
     parser.add_argument("--match", default="", help="only mutants whose name has this text")
     parser.add_argument("--stories", type=int, help="at most this many for each mutant")
     parser.add_argument("--keep", type=Path, help="a folder in which to resume a run")
@@ -193,7 +223,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = (args.keep or Path(scratch)).resolve()
         folder.mkdir(exist_ok=True)
-        with contextlib.closing(Bench(folder, timeout=45)) as bench:
+        with contextlib.closing(Bench(folder, TIMEOUT)) as bench:
             print(*summary(measure(bench, folder, args)), sep="\n")
 
 
@@ -204,8 +234,9 @@ def measure(bench, folder, args):
     for play in plays:
         for number in known[play.key][1]:
             differing[number].append(play)
+    sizes = collections.Counter(play.group for play in plays)
     names = sorted(bench.names, key=lambda name: hashlib.sha1(name.encode()).digest())
-    chosen = [name for name in names[: args.sample] if args.match in name]
+    chosen = [name for name in names[args.skip :][: args.sample] if args.match in name]
     print(f"{len(chosen)} of {len(names)} mutants, and {len(plays)} stories", flush=True)
     with (folder / "fates.jsonl").open("a+", buffering=1) as file:
         file.seek(0)
@@ -214,8 +245,8 @@ def measure(bench, folder, args):
             survived = name in fates and fates[name][0] == "survived"
             if name not in fates or (args.again and survived and explanation(name) == UNEXPLAINED):
                 number = bench.names.index(name)
-                own = ordered(differing[number], known, name)
-                fates[name] = fate(bench, number, own, args.stories)
+                own = ordered(differing[number], known, sizes)
+                fates[name] = fate(bench, number, own, known, args.stories)
                 print(json.dumps([name, fates[name]]), file=file)
                 print(f"{fates[name][0]:<10}{name}: {fates[name][1]}", flush=True)
     return {name: fates[name] for name in chosen}

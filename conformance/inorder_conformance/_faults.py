@@ -1,0 +1,70 @@
+"""The ways in which the store under the function tools fails. Standard library only."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from inorder_conformance._tools import Entry, Failure
+
+T = TypeVar("T")
+
+FAULTS = {
+    "refuses": "refuses to write",
+    "doubts": "will write and then report a failure for",
+    "lags": "will time out and write later for",
+    "hides": "cannot read",
+    "shouts": "will turn to capitals what is written to",
+    "stalls": "is slow to write",
+    "works": "works again for",
+}
+STORE = "store"
+"""Stands for a call's token in the marks of a write that stalls."""
+STORE_EDGES = ("write", "written")
+
+
+class _Late(Failure, TimeoutError):
+    pass
+
+
+def shouted(entry: Entry | None) -> Entry | None:
+    return entry._replace(text=entry.text.upper()) if entry and entry.kind == "file" else entry
+
+
+class Faults:
+    """What is wrong with each path or remote key. A fault lasts until another replaces it."""
+
+    def __init__(self, mark: Callable[[str, str], None]) -> None:
+        self.of: dict[str, str] = {}
+        self._mark = mark
+        self._late: list[Callable[[], object]] = []
+
+    def reading(self, name: str) -> None:
+        """Call this before a read."""
+        self.catch_up()
+        if self.of.get(name) == "hides":
+            raise Failure(f"the store could not read {name}")
+
+    def kept(self, path: str, entry: Entry | None) -> Entry | None:
+        """What the store makes of an entry that is written."""
+        return shouted(entry) if self.of.get(path) == "shouts" else entry
+
+    def writing(self, paths: Iterable[str], write: Callable[[], T]) -> T:
+        """Make one write, or one commit of several."""
+        faults = set(map(self.of.get, paths))
+        if "stalls" in faults:
+            self._mark(STORE, "write")
+        if "refuses" in faults:
+            raise Failure("the store refused the write")
+        if "lags" in faults:
+            self._late.append(write)
+            raise _Late("the store timed out")
+        result = write()
+        if "stalls" in faults:
+            self._mark(STORE, "written")
+        if "doubts" in faults:
+            raise Failure("the connection to the store broke")
+        return result
+
+    def catch_up(self) -> None:
+        """Land the writes that timed out, as happens before any read and before a turn's reply."""
+        while self._late:
+            self._late.pop(0)()
