@@ -177,6 +177,16 @@ def test_flags_that_chattr_gave(lab, name, command):
     assert "flags" in lab.refused(command)
 
 
+def test_an_edit_in_a_folder_that_is_closed_to_writing(lab):
+    """A real run needs only the file, and promotion needs its folder."""
+    lab.given("mkdir d; echo 1 > d/a; chmod 555 d")
+    command = "echo 1 > b; echo 2 >> d/a"
+    if os.geteuid():
+        assert "cannot write to it" in lab.refused(command)
+    else:
+        lab.matches_bash(command)
+
+
 def test_an_attribute_that_an_overlay_hides(lab):
     lab.given("echo 1 > a")
     os.setxattr(lab.ws / "a", "user.overlay.k" if os.geteuid() else "trusted.k", b"v")

@@ -345,14 +345,17 @@ class Changes:
         return Write("stamp", path)
 
     def _check_access(self, touched: Mapping[str, Touch]) -> None:
-        """Promotion does not replay a chmod that only opened a directory for a while."""
+        """Promotion renames even a file that was changed in place, and does not replay a chmod
+        that only opened a directory for a while."""
         modes = {w.path: w.status.st_mode for w in self.writes if w.action == "chmod" and w.status}
         for folder in {parent_of(write.path) for write in self.writes}:
             before = self.trace.paths.get(folder, versions.ABSENT)
-            if Touch.DIRTY in touched.get(folder, _UNTOUCHED) and versions.is_directory(before):
+            matters = os.geteuid() or Touch.DIRTY in touched.get(folder, _UNTOUCHED)
+            if matters and versions.is_directory(before):
                 mode = int(before.split()[0], 8) & modes.get(folder, stat.S_IRWXU)
-                if mode & stat.S_IRWXU != stat.S_IRWXU:
-                    self.unpromotable.append(f"file:{folder}: its owner cannot write to it")
+                closed = folder in self.layer.roots and not os.access(folder, os.W_OK)
+                if closed or mode & stat.S_IRWXU != stat.S_IRWXU:
+                    self.unpromotable.append(f"file:{folder}: this user cannot write to it")
 
 
 def _locks_last(writes: list[Write], locked: set[str]) -> list[Write]:

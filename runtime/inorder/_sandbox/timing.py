@@ -36,7 +36,10 @@ _FORGETFUL = re.compile(
 """These compare times or copy them from file to file, and store none."""
 _COARSE = re.compile(r"/(?:usr/)?bin/(?:dash|sh|make)")
 """Of those, these may compare whole seconds."""
-_NEVER_STORED = re.compile(r"/(?:__pycache__|pytest-of-[^/]+)$|/\.pytest_cache(?:/|$)")
+_NEVER_STORED = re.compile(
+    r"/__pycache__$|/(?:\.pytest_cache|pytest-cache-files-[^/]+)(?:/|$)"
+    r"|/pytest-of-[^/]+(?:/pytest-current|/pytest-\d+/\.lock)?$"
+)
 """Python and pytest look at these only to see that they are there."""
 _TEST_SESSION = re.compile(r".*/pytest-of-[^/]+/(?:pytest|garbage)-[^/]+")
 """What a run makes in such a folder serves that run alone."""
