@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import os
 import socket
 import struct
 
@@ -154,6 +155,23 @@ def test_interfaces_that_change_during_the_run(lab):
 def test_what_cannot_be_answered_for_the_host(lab, code, reason):
     own_network()
     assert reason in lab.refused(script(lab, code))
+
+
+def test_a_run_during_which_the_kernel_killed_for_memory(lab):
+    """The count is a file of ours. A second /proc, with nothing on top, lets the sandbox mount."""
+    enter_user_namespace()
+    count, bind_all = lab.elsewhere / "count", 0x5000
+    count.write_text("pgfault 1\noom_kill 1\n")
+    (whole := lab.elsewhere / "proc").mkdir()
+    for source, target in ("/proc", whole), (count, "/proc/vmstat"):
+        assert not ctypes.CDLL(None).mount(*map(os.fsencode, (source, target)), 0, bind_all, 0)
+    gate = lab.gate()
+    run = lab.start(gate.command)
+    gate.reached(run)
+    count.write_text("pgfault 1\noom_kill 2\n")
+    gate.open()
+    assert run.record.cut_short == "the machine ran out of memory"
+    assert lab.early("true")
 
 
 def test_a_write_that_changes_only_the_process(lab):

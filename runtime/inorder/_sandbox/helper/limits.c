@@ -15,7 +15,7 @@
 #define TICKS_PER_DISK_WALK 20
 
 int real_niceness;
-static long long started, free_at_start, output, disk;
+static long long started, free_at_start, kills_at_start, output, disk;
 
 static long long free_space(void)
 {
@@ -28,8 +28,29 @@ static long long free_space(void)
     return bytes;
 }
 
+static long long kills_for_memory(void)
+{
+    char text[1 << 14];
+    int fd = open("/proc/vmstat", O_RDONLY);
+    size_t used = 0;
+    for (ssize_t size; (size = read(fd, text + used, sizeof text - 1 - used)) > 0;)
+        used += (size_t)size;
+    close(fd);
+    text[used] = '\0';
+    const char *count = strstr(text, "\noom_kill ");
+    return count ? atoll(count + strlen("\noom_kill ")) : 0;
+}
+
+/* The sandbox's processes are the kernel's first victims, and a shell carries on without one. */
+void limits_check_kills(void)
+{
+    if (kills_for_memory() != kills_at_start)
+        cut_short("the machine ran out of memory");
+}
+
 void limits_start(void)
 {
+    kills_at_start = kills_for_memory();
     started = now_ns(CLOCK_MONOTONIC);
     free_at_start = free_space();
 }

@@ -65,6 +65,7 @@ static _Noreturn void on_sentinel(const struct call *call)
     while (pump(jail.err, (int)config.err)) {}
     signals_report();
     limits_check_space();
+    limits_check_kills();
     space_report();
     waits_report();
     interfaces_report();
