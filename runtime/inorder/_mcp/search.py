@@ -20,7 +20,7 @@ MAX_LINE = 1000
 SEARCH_SECONDS = 30
 
 _BATCH = 500
-_FILE_SECONDS = 5
+_TRIAL_SECONDS = 5
 _LINE_LOOKED_AT = 16 << 20
 _NAMES_SHOWN = 10
 
@@ -28,7 +28,9 @@ _NAMES_SHOWN = 10
 @attrs.define
 class _Picked:
     text: list[str] = attrs.Factory(list)
-    awkward: set[str] = attrs.Factory(set)
+    foreign: list[str] = attrs.Factory(list)
+    long: list[str] = attrs.Factory(list)
+    """These two are among `text`."""
     binary: list[str] = attrs.Factory(list)
     unread: list[str] = attrs.Factory(list)
     cut: list[str] = attrs.Factory(list)
@@ -86,8 +88,8 @@ def _pick(
             picked.unread.append(path)
             continue
         (picked.binary if kind == "binary" else picked.text).append(path)
-        if kind == "awkward":
-            picked.awkward.add(path)
+        if kind in ("foreign", "long"):
+            getattr(picked, kind).append(path)
     return picked
 
 
@@ -151,7 +153,11 @@ class _Grep:
         return lines or _note("only binary files match", found)
 
     async def _matches(self, picked: _Picked) -> AsyncGenerator[str, None]:
-        for awkward, group in itertools.groupby(picked.text, picked.awkward.__contains__):
+        apart = set(picked.foreign)
+        for batch in _batches(picked.long):
+            if not await self._copes(batch, b""):
+                apart.update(path.removeprefix("./") for path in batch)
+        for awkward, group in itertools.groupby(picked.text, apart.__contains__):
             paths = list(group)
             for arguments in ([path] for path in paths) if awkward else _batches(paths):
                 fed = b""
@@ -166,15 +172,18 @@ class _Grep:
 
     async def _digestible(self, path: str, cut: list[str]) -> bytes:
         data = texts.readable(await asyncio.to_thread(Path(self.folder, path).read_bytes))
-        if (short := texts.without_long_lines(data)) == data:
+        if (short := texts.without_long_lines(data)) == data or await self._copes(["-"], data):
             return data
+        cut.append(path)
+        return short
+
+    async def _copes(self, files: list[str], fed: bytes) -> bool:
         try:
-            async with asyncio.timeout(_FILE_SECONDS), self._run(["-c", "-"], data) as output:
+            async with asyncio.timeout(_TRIAL_SECONDS), self._run(["-c", *files], fed) as output:
                 await output.read()
         except (Refused, TimeoutError):
-            cut.append(path)
-            return short
-        return data
+            return False
+        return True
 
     async def _excerpt(self, line: bytes) -> str:
         line = line.removeprefix(codecs.BOM_UTF8).removesuffix(b"\r")

@@ -17,19 +17,21 @@ _AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 _LONG = re.compile(rb"^.{%d,}" % LONG_LINE, re.MULTILINE)
 
 
-def kind_of(file: BinaryIO) -> Literal["plain", "awkward", "binary"]:
-    """An awkward file is in another encoding, ends its lines in CR, or has a very long one."""
+def kind_of(file: BinaryIO) -> Literal["plain", "long", "foreign", "binary"]:
+    """A foreign file is in another encoding or ends its lines in CR. A long one has a long line."""
     head = file.read(8192)
     if head.startswith(tuple(_MARKS)):
-        return "awkward"
+        return "foreign"
     if b"\0" in head:
         return "binary"
     data = head + file.read(_LARGEST)
     if len(data) > _LARGEST:
         return "plain"
+    if readable(data) != data:
+        return "foreign"
     step = LONG_LINE // 2
     long = any(data.find(b"\n", at, at + step) < 0 for at in range(0, len(data) - step, step))
-    return "awkward" if long or readable(data) != data else "plain"
+    return "long" if long else "plain"
 
 
 def readable(data: bytes) -> bytes:
