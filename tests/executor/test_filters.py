@@ -63,6 +63,7 @@ def reused(sh, workspace, drafted, asked, env=None):
     sh.settle()
     result = sh.run(asked, env=env)
     assert (result.stdout, result.stderr, result.exit_code) == bash(asked, workspace, env)
+    print(result.reason)  # Shown if the test fails.
     return result.reused
 
 

@@ -42,13 +42,13 @@ def shell(project, program, command, **env):
 def test_a_set_up_is_printed_written_once_and_removed(project, agent):
     path = put(project, agent)
     before = parsed(path)
-    assert b"inorder" in project.inorder("hook", agent).stdout
+    assert "inorder" in hook(project, agent)
     assert parsed(path) == before
-    assert project.inorder("hook", agent, "--write").returncode == 0
+    hook(project, agent, "--write")
     once = path.read_text()
-    project.inorder("hook", agent, "--write")
+    hook(project, agent, "--write")
     assert (path.read_text(), "inorder" in once) == (once, True)
-    project.inorder("hook", agent, "--remove")
+    hook(project, agent, "--remove")
     assert parsed(path) == before
 
 
