@@ -276,6 +276,18 @@ def test_a_run_that_slept_beside_a_background_job(sh, workspace):
     eventually(lambda: not sh._executor._engine._space.processes.has_background_jobs())
 
 
+@pytest.mark.parametrize(
+    ("text", "kills"),
+    [("pkill -f x", True), ("kill $(pgrep x)", True), ("kill $(cat pid)", False)],
+)
+def test_a_real_command_that_kills_by_name(sh, text, kills):
+    """A process that handles the signal leaves no sign of it."""
+    sh.speculate("awk 'BEGIN { print 1 }'")
+    sh.settle()
+    sh.run(f": '{text}'")
+    assert ("killed its processes" in sh.run("awk 'BEGIN { print 1 }'").reason) == kills
+
+
 def test_a_read_by_value_is_in_the_answer(sh):
     command = "exec 2>&-; : < /dev/tcp/127.0.0.1/$(cat port)"
     with socket.socket() as unheard:

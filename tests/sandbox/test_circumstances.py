@@ -2,7 +2,9 @@
 
 import fcntl
 import os
+import re
 import shlex
+import signal
 import socket
 import struct
 from pathlib import Path
@@ -11,6 +13,7 @@ import pytest
 
 from inorder._sandbox import versions
 from inorder._sandbox.evidence import Record
+from inorder._sandbox.progress import _tasks
 from tests.sandbox.support import enter_user_namespace, mount, snapshot, wait_until
 
 NAP = "read -rt .1 <> <(:)"
@@ -83,6 +86,20 @@ def test_a_time_limit_of_the_commands_own(lab, command):
     assert "time limit" in lab.refused(command)
     assert lab.early("timeout 60 true")
     assert lab.early("echo it timed out")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL, signal.SIGTERM])
+def test_a_program_that_was_killed_from_outside(lab, number):
+    """As by `pkill`, or for want of memory. Only a newer kernel tells of one inside a pipeline."""
+    gate = lab.gate()
+    command = f"bash -c '{gate.command}' victim"
+    tells = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 15)
+    run = lab.start(f"{command} | cat" if tells else command)
+    gate.reached(run)
+    for process, _ in _tasks(os.getpid()):
+        if Path(f"/proc/{process}/cmdline").read_bytes().endswith(b"\0victim\0"):
+            os.kill(process, number)
+    assert "was killed" in run.record.cut_short
 
 
 def test_a_busy_machine_does_not_hide_a_sleep():

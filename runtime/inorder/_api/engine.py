@@ -13,7 +13,6 @@ from inorder._api.options import Options
 from inorder._calls.interface import COMMAND_TOOL, Draft, Drafter
 from inorder._calls.results import Choice, Drafted, Output, Recovery, StrPath, output_token
 from inorder._calls.rules import Rules, ServedWorld
-from inorder._commands.looking import only_looks
 from inorder._drafting.checks import Checks
 from inorder._drafting.combined import CombinedDrafter
 from inorder._drafting.listener import Drafting
@@ -309,8 +308,7 @@ class Engine:
     def running_elsewhere(self, command: str) -> None:
         """A real run begins or ends. What it writes must be older than any time that lands."""
         assert self._space is not None
-        if not only_looks(command):
-            self._space.note_write()
+        self._space.note_command(command)
 
     def stand_by(self) -> Drafting:
         """Enter, and draft from changes to the files, since no call will tell of an edit."""

@@ -136,6 +136,9 @@ class CommandEarly(Early):
         if self._slept and self._space.processes.has_background_jobs():
             reporter.discard(self, "effect check: it may have waited for a job in the background")
             return
+        if self._timed and run.record.started < self._space.latest_kill:
+            reporter.discard(self, "record check: an earlier call may have killed its processes")
+            return
         self._due = head.due
         self.ending = race.against_real_run(self.ending, run.meter.progress, crowding())
         # What it holds is held until the promotion ends or the candidate is squashed.

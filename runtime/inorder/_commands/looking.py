@@ -1,4 +1,4 @@
-"""Which real commands write nothing. Any other may have written, even outside the workspace."""
+"""What a real command's text tells of its effect on early runs."""
 
 import re
 import shlex
@@ -21,7 +21,15 @@ _WRITING = {
 }
 
 
+def kills_by_name(command: str) -> bool:
+    """An early run's processes have names too."""
+    words = set(re.findall(r"\w+", command)) if "kill" in command else set()
+    finds = not words.isdisjoint(("pgrep", "pidof", "ps", "lsof"))
+    return not words.isdisjoint(("pkill", "killall")) or (finds and "kill" in words)
+
+
 def only_looks(command: str) -> bool:
+    """Any other may have written, even outside the workspace."""
     if len(command) > _LONGEST or "`" in command or "$(" in command:
         return False
     lexer = shlex.shlex(_DISCARDED.sub(" ", command), posix=True, punctuation_chars="();<>|&\n")

@@ -12,7 +12,6 @@ from pathlib import PurePath
 
 from inorder._calls.results import SALT, output_token
 from inorder._commands.early import CommandEarly
-from inorder._commands.looking import only_looks
 from inorder._commands.processes import Exit, Process, Setting
 from inorder._commands.workspace import RUNNER_PATIENCE, Workspace
 from inorder._executor.work import Early, Ending, RealRun, Work
@@ -150,8 +149,7 @@ class _RealCommand:
     def _ended(self, end: Exit) -> None:
         self._process = None
         self._holding.close()
-        if not only_looks(self._work.command):
-            self._work.space.note_write()
+        self._work.space.note_command(self._work.command)
         result, seconds = end.result, time.monotonic() - self._started
         if isinstance(result, OSError):
             self._done(Ending(None, result, "failed", seconds, cut_short=str(result)))

@@ -3,12 +3,14 @@
 import contextlib
 import functools
 import logging
+import math
 import os
 import time
 from collections.abc import Callable, Collection
 
 from inorder._calls.rules import Rules
 from inorder._commands import output
+from inorder._commands.looking import kills_by_name, only_looks
 from inorder._commands.processes import Processes, Setting
 from inorder._sandbox import Limits, Sandbox, scratch
 from inorder_core.driver import NANOSECONDS, World
@@ -41,6 +43,8 @@ class Workspace:
         self.processes = Processes(max(output.LIMIT, limits.output))
         self.wrap: Callable[[str], str] = str
         self.box: Sandbox | None = None
+        self.latest_kill = -math.inf
+        """When a real run last killed processes by their names, by `time.monotonic`."""
         self._problem = ""
         self._noticed = False
         self._limits, self.fsync, self._own_files = limits, fsync, own_files
@@ -79,6 +83,12 @@ class Workspace:
             self.unavailable()
             return lambda: None
         return functools.partial(box.end_real, box.begin_real(description))
+
+    def note_command(self, command: str) -> None:
+        if kills_by_name(command):
+            self.latest_kill = time.monotonic()
+        if not only_looks(command):
+            self.note_write()
 
     def note_write(self) -> None:
         """A real run has ended that may have written, in the workspace or anywhere else."""

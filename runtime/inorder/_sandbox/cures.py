@@ -40,6 +40,7 @@ _CURES = (
         r"open for writing|^holders:|^(flock|fcntl)-",
         "stop the editor, server or language server that holds it, or give each a cache of its own",
     ),
+    (r"was killed", "free some memory, and keep `pkill` and the like from matching its processes"),
     (r"time limit of its own", "mend what is slow or hangs, or give it more time"),
     (r"waited for|it slept while", f"start what it waits for inside the command, {_APART}"),
     (

@@ -1,6 +1,7 @@
 /* What the tracer does at each system call that the filter sends it. */
 #include "calls.h"
 #include "copies.h"
+#include "deaths.h"
 #include "facilities.h"
 #include "files.h"
 #include "interfaces.h"
@@ -365,6 +366,7 @@ void handle(struct call *call)
         waits_note_timer();
     if (number == SYS_kill && INT(1))
         waits_note_kill(call);
+    deaths_note_call(call);
     if (!handle_read(call) && !handle_write(call) && !handle_other(call))
         barrier("the command used system call %d, which the tracer does not know", call->number);
 }

@@ -9,13 +9,14 @@
  *   the loop       main calls
  *   the handlers   network interfaces facilities processes signals locks programs
  *   for files      copies move files status listing
- *   the notes      times space
+ *   the notes      times space deaths
  *   what is known  links usage writers walk waits kernel tree kinds tracee
  *   the sandbox    watch limits jail filter
  *   the ground     config util report base
  */
 #include "calls.h"
 #include "config.h"
+#include "deaths.h"
 #include "interfaces.h"
 #include "jail.h"
 #include "limits.h"
@@ -57,8 +58,7 @@ static _Noreturn void on_sentinel(const struct call *call)
     watch_pause();
     if (call->arg[1])
         soft_barrier("the command left a process running");
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
-        cut_short("the command was killed");
+    deaths_report(status);
     fcntl(jail.out, F_SETFL, O_NONBLOCK); /* in a survey, such a process may hold the pipes */
     fcntl(jail.err, F_SETFL, O_NONBLOCK);
     while (pump(jail.out, (int)config.out)) {}
