@@ -5,7 +5,7 @@ HELPER_SOURCES := $(wildcard runtime/inorder/_sandbox/helper/*.[ch])
 
 .PHONY: toolchains toolchains-each-kind
 .PHONY: docs setup test lint check-spec check-spec-deep conform audit-targets campaign differential \
-	audit-mutants matrices setup-actionlint prove mutate bench pins pythons transfers
+	audit-mutants matrices setup-actionlint prove mutate mutate-spec bench pins pythons transfers
 
 setup: $(READY)
 
@@ -66,6 +66,10 @@ prove: setup
 
 mutate: setup
 	$(BIN)/python -m proofs.mutation
+
+# Needs javac.
+mutate-spec: setup
+	$(BIN)/python -m spec.mutation
 
 bench: setup
 	$(BIN)/python -m bench

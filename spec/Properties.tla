@@ -139,6 +139,8 @@ OpaqueWaits ==
 InStep ==
   Idle => /\ \A stage \in {"waiting", "running", "done"} :
                Boxes({stage}) = Ids(core.candidates, LAMBDA c : c.stage = stage)
+          /\ \A c \in Boxes({"waiting", "running", "done"}) :
+               driver.boxes[c].call \in S!Open \cup {None}
           /\ (driver.real # NoRun) = (core.head.phase = "running")
           /\ (driver.probe.reads # <<>>) = (core.head.phase = "validating")
           /\ Landing = (core.head.phase = "promoting")

@@ -67,17 +67,16 @@ class Manifest:
     least_deep_states: int = 0
     features: Sequence[str] = ()  # Each two of them must meet in some model that holds.
 
-    def config(self, model: Model) -> str:
+    def config(self, model: Model, *, notes: bool = True) -> str:
         fair = any(name in self.temporal_properties for name in model.checks)
         properties = {*self.action_properties, *self.temporal_properties}
         spec = "HangingSpec" if model.hangs else "FairSpec" if fair else "Spec"
         lines = [f"SPECIFICATION {spec}", *model.assignments()]
         lines += [f"CONSTRAINT {model.constraint}"] if model.constraint else []
         lines += [f"{'PROPERTY' if n in properties else 'INVARIANT'} {n}" for n in model.checks]
-        notes = (
-            ["INVARIANTS Census Meetings"] if model.kind is Kind.HOLDS and not model.deep else []
-        )
-        return "\n".join([*lines, *notes, ""])
+        if notes and model.kind is Kind.HOLDS and not model.deep:
+            lines.append("INVARIANTS Census Meetings")
+        return "\n".join([*lines, ""])
 
 
 def load(path: Path = PATH) -> Manifest:
