@@ -13,7 +13,7 @@ from tests.machine.transcript import all_hold
 
 def test_a_mutant_is_killed_by_a_test_that_sees_it_and_leaves_no_trace():
     mutants = list(generate(state))
-    (wrong,) = (m for m in mutants if m.name.startswith("entry:") and "e.id != call" in m.name)
+    (wrong,) = (m for m in mutants if m.name.startswith("entry:") and ".id != call" in m.name)
     assert Hunter([], all_hold).kills(wrong)
     assert not Hunter([], lambda: True).kills(wrong)
     Hunter([], all_hold).control(mutants)

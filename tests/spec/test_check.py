@@ -220,10 +220,12 @@ def test_every_property_holds_in_some_model():
 
 
 def test_the_manual_gives_the_recorded_totals_and_every_property():
-    manual = " ".join((PATH.parent.parent / "docs/reference/model-checking.md").read_text().split())
+    docs = PATH.parent.parent / "docs"
+    manual = (docs / "reference/model-checking.md").read_text()
+    figures = (docs / "explanation/figures.md").read_text()
     quick = [model for model in MANIFEST.models if not model.deep]
     holding = [model for model in quick if model.kind is Kind.HOLDS]
     states = sum(model.states for model in holding)
-    assert f"{len(holding)} models hold, in {states:,} distinct states" in manual
-    assert f"{len(quick) - len(holding)} have the counterexample" in manual
+    assert f"{len(holding)} models hold, in {states:,} distinct states" in figures
+    assert f"{len(quick) - len(holding)} give their counterexample" in figures
     assert [name for model in holding for name in model.checks if f"`{name}`" not in manual] == []
