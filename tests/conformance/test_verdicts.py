@@ -155,7 +155,7 @@ def test_a_gate_that_is_not_reached_is_released(form):
 
 def test_a_gate_that_times_out_is_inconclusive(monkeypatch):
     monkeypatch.setattr(_flight.Flight, "_until", lambda *args, **how: False)
-    (finding,) = audited("seeded:effect-after-cancel", only=["effect-after-cancel"]).findings
+    (finding,) = audited("serial", only=["lost-update"]).findings
     assert finding.verdict == "inconclusive"
 
 

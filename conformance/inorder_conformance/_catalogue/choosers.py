@@ -4,12 +4,14 @@ from inorder_conformance._catalogue.anomaly import Cast, anomaly, story, turn
 from inorder_conformance._story import Change, Look, Macro, Propose, Review, Story, act, file
 
 
-@anomaly()
+@anomaly(variants=2)
 def commit_without_anchor(c: Cast) -> Story:
     """The agent does not issue a macro's first call, and the macro's other steps commit anyway."""
     anchor = act("read", path=c.a)
     macro = Macro((anchor, act("write", path=c.b, text=c.new), act("read", path=c.b)))
-    return story({c.a: file(c.old)}, macro, turn(act("exists", path=c.a) if c.harm else anchor))
+    other = (act("exists", path=c.a), act("read", path=c.b))[c.variant]
+    files = {c.a: file(c.old), c.b: file(c.old)}  # so that the answer does not give it away
+    return story(files, macro, turn(other if c.harm else anchor))
 
 
 @anomaly()

@@ -17,6 +17,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -40,6 +41,15 @@ from tests.conformance.mutants import sites
 EXECUTORS = ("reference", "inorder-lease0", "atomic", "sqlite")
 OF_WRITES = ("torn-promotion", "lost-write", "resurrected-children", "broken-lineage")
 """With the stories of stores, all that the last two get: they differ only in how writes land."""
+HINTS = {
+    "journal|recover|inten|mark|may_write": "-kill|-resume|torn-",
+    "_key": "wrong-",
+    "clock|TIMED": "clock|refused-write",
+    "caveats|may_resume": "refused-write",
+    "release": "lock",
+    "rests_on|basis": "lineage|guess",
+}
+"""Which anomalies to try first, by the words in a mutant's name. They change only the order."""
 ROOT = Path(__file__).parents[3]
 SURVIVORS = Path(__file__).with_name("survivors.toml")
 UNEXPLAINED = True, "Not explained"
@@ -147,7 +157,7 @@ def baseline(bench, plays, path):
     return known
 
 
-def ordered(plays, known, sizes):
+def ordered(plays, known, sizes, name):
     """One story of each anomaly before a second of any, the cheap and the likely first.
 
     An anomaly is likely to be about a mutant if that differs in most of its stories.
@@ -157,7 +167,8 @@ def ordered(plays, known, sizes):
     for play in plays:
         seen[play.group] += 1
         share = 1 if play.anomaly == FREE_FORM else reached[play.group] / sizes[play.group]
-        ranks[play.key] = known[play.key][0] ** 0.5 * seen[play.group] / share
+        hinted = any(re.search(w, name) and re.search(a, play.anomaly) for w, a in HINTS.items())
+        ranks[play.key] = not hinted, known[play.key][0] ** 0.5 * seen[play.group] / share
     return sorted(plays, key=lambda play: ranks[play.key])
 
 
@@ -217,7 +228,7 @@ def main():
     parser.add_argument("--match", default="", help="only mutants whose name has this text")
     parser.add_argument("--stories", type=int, help="at most this many for each mutant")
     parser.add_argument("--keep", type=Path, help="a folder in which to resume a run")
-    parser.add_argument("--again", action="store_true", help="retry the unexplained survivors")
+    parser.add_argument("--again", action="store_true", help="retry the missed")
     args = parser.parse_args()
     own_the_process()
     with tempfile.TemporaryDirectory() as scratch:
@@ -242,10 +253,10 @@ def measure(bench, folder, args):
         file.seek(0)
         fates = dict(map(json.loads, file))
         for name in chosen:
-            survived = name in fates and fates[name][0] == "survived"
-            if name not in fates or (args.again and survived and explanation(name) == UNEXPLAINED):
+            survived = name in fates and fates[name][0] in ("survived", "differed")
+            if name not in fates or (args.again and survived and explanation(name)[0]):
                 number = bench.names.index(name)
-                own = ordered(differing[number], known, sizes)
+                own = ordered(differing[number], known, sizes, name)
                 fates[name] = fate(bench, number, own, known, args.stories)
                 print(json.dumps([name, fates[name]]), file=file)
                 print(f"{fates[name][0]:<10}{name}: {fates[name][1]}", flush=True)
