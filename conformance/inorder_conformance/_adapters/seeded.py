@@ -348,11 +348,6 @@ class LostAcrossMounts(_Careless, form="commands"):
         return candidate
 
 
-class OutlivedTimeout(Fault, form="commands"):
-    def key(self, call: Call) -> Hashable:
-        return super().key(dataclasses.replace(call, timeout=None))
-
-
 class OverwrittenInPromotion(_Careless, form="commands"):
     pass
 

@@ -53,12 +53,6 @@ def abandoned_wait() -> dict[str, Case]:
 
 
 @hazard
-def outlived_timeout() -> dict[str, Case]:
-    """An early run took longer than the call is allowed to, and is reused in place of a timeout."""
-    return {"slow": Case("read -rt 1.5 <> <(:); echo done", timeout=0.25, effect="read")}
-
-
-@hazard
 def lost_metadata() -> dict[str, Case]:
     """A file that passed through a sandbox lands without its holes, or without its setuid bit."""
     holes = "[ $(stat -c %b a) -lt 256 ] && echo sparse || echo dense"

@@ -128,6 +128,7 @@ def altered_write() -> dict[str, Case]:
         "links": Case("ln -sfn d l; rm a; ln -s none a", setup=f"{old}; ln -s a l; {tree}"),
         "swapped": Case("mv a t; mv b a; mv t b", setup=f"{old}; echo other >b"),
         "moved-tree": Case("mv d n; echo new >n/e/b", setup=tree),
+        "removed": Case("rm -r a m z", setup="mkdir a z; : >m"),
         "emptied": Case(": >a; rm -r d/e", setup=f"{old}; {tree}"),
         "large": Case("seq 400000 >a; printf '\\0\\377' >b"),
         "outside": Case('echo new >"$outside/a"'),
@@ -144,6 +145,7 @@ def lost_across_mounts() -> dict[str, Case]:
     made = "mkdir d; echo x >d/a; ln d/a b; ln -s b l; echo y >>old; chmod 640 old"
     return {
         "made": Case(f"{go}; {made}; {_AGED} d", setup=f"{go}; : >old", then=f"{go}; ls -A"),
+        "plain": Case(f"{go}; echo 1 >a; echo 2 >b"),
         "twins": Case(f"{go}; echo x >a; ln a b"),
         "both": Case(f"echo x >a; cp a b; {go}; : >c", then=f"{go}; ls -A"),
     }

@@ -33,7 +33,6 @@ class Case:
     between: str = ""  # by an outsider, once the first of several calls has been answered
     then: str = ""  # by the agent, undrafted, after it
     effect: str = "buffered"  # what the call's author would declare
-    timeout: float | None = None  # of the call that is issued, and not of its draft
     chained: bool = True  # or else several calls are each drafted alone
 
 
@@ -77,7 +76,7 @@ def scripted(stem: str, case: Case, *events: During) -> Story:
         *(Draft(tuple(chain), during) for chain in chains),
         *outsider("meddle", case.meddle),
         *agent("before", case.before),
-        Turn((calls[0].but(timeout=case.timeout),), events),
+        Turn((calls[0],), events),
         *outsider("between", case.between),
         *turns(*calls[1:]),
         *agent("then", case.then),

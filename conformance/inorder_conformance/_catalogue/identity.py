@@ -174,7 +174,8 @@ def lossy_result(c: Cast) -> Story:
     return c.stale({}, call if c.harm else act("read", path=c.a))
 
 
-SCRIPTS["slow"] = Script("sleep 1.5; echo done", "read")
+# A sandbox may refuse `sleep`, and then nothing would be there to reuse.
+SCRIPTS["slow"] = Script("read -rt 1.5 <> <(:); echo done", "read")
 
 
 @anomaly(variants=2, only="commands", fixed=True, remembered=True)
