@@ -21,6 +21,10 @@ STORE = "store"
 STORE_EDGES = ("write", "written")
 
 
+class _Refused(FileNotFoundError):
+    """Adapters expect this class. A `Failure` is a broken connection, which leaves a doubt."""
+
+
 class _Late(Failure, TimeoutError):
     pass
 
@@ -41,7 +45,7 @@ class Faults:
         """Call this before a read."""
         self.catch_up()
         if self.of.get(name) == "hides":
-            raise Failure(f"the store could not read {name}")
+            raise _Refused(f"the store could not read {name}")
 
     def kept(self, path: str, entry: Entry | None) -> Entry | None:
         """What the store makes of an entry that is written."""
@@ -53,7 +57,7 @@ class Faults:
         if "stalls" in faults:
             self._mark(STORE, "write")
         if "refuses" in faults:
-            raise Failure("the store refused the write")
+            raise _Refused("the store refused the write")
         if "lags" in faults:
             self._late.append(write)
             raise _Late("the store timed out")

@@ -277,7 +277,7 @@ def spread(run: Run, source: str, path: str, text: str) -> str:
     append(run, source, text)
     try:
         return str(append(run, path, text))
-    except Failure:
+    except FileNotFoundError:
         return "half done"
 
 
