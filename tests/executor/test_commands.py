@@ -278,3 +278,11 @@ def test_the_workspaces_configuration_fills_in_what_the_caller_left_out(workspac
         with Shell(workspace, **options) as sh:
             drafted(sh, *commands)
             assert [sh.run(command).reused for command in commands] == reused
+
+
+def test_a_call_that_a_chain_holds_twice_gives_the_first_reason(sh, workspace):
+    (workspace / "a").write_text("1")
+    sh.speculate("cat a > b", "echo 2 >> b", "cat a > b")
+    sh.settle()
+    (workspace / "a").write_text("22")
+    assert sh.run("cat a > b").reason == "dependency check: `a` changed after it was read"

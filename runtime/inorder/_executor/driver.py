@@ -70,6 +70,7 @@ class Driver:
         self._paused = 0
         self._clears: list[Callable[[], None]] = []
         self._promotable = True
+        self._first_squashed = ""
 
     def send(self, event: ev.Event) -> None:
         self._commands.extend(self.controller.send(event))
@@ -373,8 +374,11 @@ class Driver:
         early.release()
         reason = early.explain(squash)
         answered = early.error is not None and early.error is early.ending.error
-        if squash.cause is not cmd.Cause.UNCLAIMED and not answered:
-            self.reasons.put(early.work.action.key, reason)
+        key, follows = early.work.action.key, squash.cause is cmd.Cause.LINEAGE
+        repeats = follows and key == self._first_squashed  # A chain may hold one call twice.
+        self._first_squashed = self._first_squashed if follows else key
+        if squash.cause is not cmd.Cause.UNCLAIMED and not answered and not repeats:
+            self.reasons.put(key, reason)
         for listener in self.listeners:
             listener.squashed(early, squash.cause, reason)
 
