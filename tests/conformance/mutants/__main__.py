@@ -38,9 +38,16 @@ from inorder_conformance._story import Cancel, Landing, Story
 from inorder_conformance._target import ConformError, Launch
 from tests.conformance.mutants import sites
 
-EXECUTORS = ("reference", "inorder-lease0", "atomic", "sqlite")
-OF_WRITES = ("torn-promotion", "lost-write", "resurrected-children", "broken-lineage")
-"""With the stories of stores, all that the last two get: they differ only in how writes land."""
+_OF_WRITES = {"torn-promotion", "lost-write", "resurrected-children", "broken-lineage"}
+_OF_WRITES |= {name for name, each in CATALOGUE.items() if each.family == stores.__name__}
+EXECUTORS = {
+    "reference": None,
+    "inorder-lease0": None,
+    "inorder": {"moved-time", "abandoned-wait", "replayed-timeout", "stale-directory-facts"},
+    "atomic": _OF_WRITES,
+    "sqlite": _OF_WRITES,
+}
+"""The anomalies that each gets, if not all: those in which it differs from the first two."""
 HINTS = {
     "journal|recover|inten|mark|may_write": "-kill|-resume|torn-",
     "_key": "wrong-",
@@ -82,8 +89,7 @@ class _Lister(Judge):
         self._found, self._executor = [], executor
         for name, form in itertools.product([*CATALOGUE, FREE_FORM], self.forms):
             self._name = name
-            of_stores = name in CATALOGUE and CATALOGUE[name].family == stores.__name__
-            if executor in EXECUTORS[2:] and not (of_stores or name in OF_WRITES):
+            if name not in (EXECUTORS[executor] or [name]):
                 continue
             if name == FREE_FORM:
                 self.free_form(form, 0, None)
@@ -130,7 +136,8 @@ class Bench:
             racy = play.story.has(Cancel, Landing) or any(c.timeout for c in play.story.acts())
             results = itertools.chain(*played.history.replies)
             self.statuses = "" if racy else " ".join(result["status"] for result in results)
-            return played.divergence is not None and judge._confirmed(played) is not None
+            diverged = played.divergence is not None and not played.within_lease
+            return diverged and judge._confirmed(played) is not None
         except (ConformError, OSError):
             self._judges.pop(play.executor).__exit__()
             raise
