@@ -26,7 +26,9 @@ def ignored_lock() -> dict[str, Case]:
 
 @hazard
 def split_hard_link() -> dict[str, Case]:
-    """The names of one file part, or disagree about it, perhaps with one outside the workspace."""
+    """The names of one file part, or disagree about it, perhaps with one outside the workspace. Or
+    a process that holds it open is left with the old file.
+    """
     far = f'{_OLD}; ln a "$outside/far"'
     show = 'stat -c %h "$outside/far" *; cat "$outside/far" *'
     return {
@@ -34,6 +36,13 @@ def split_hard_link() -> dict[str, Case]:
         "moved": Case(f"mv a b; {show}", setup=far, then=f"echo new >>b; {show}"),
         "linked": Case((f"ln a b; {show}", f"rm a; {show}"), setup=far, then=f"echo x >b; {show}"),
         "made": Case("echo new >a; ln a b; [ a -ef b ]", then="echo more >>a; cat b"),
+        "held-open": Case(
+            "echo new >>a",
+            setup="exec 3>>a; : >held;"
+            " (until [ -e go ]; do sleep .02; done; echo late >&3; : >said) &",
+            # Shrinking may delete the setup, and then nothing is to be waited for.
+            then=": >go; until [ -e said -o ! -e held ]; do sleep .02; done; cat a",
+        ),
         "both-removed": Case("rm a b", setup=f"{_OLD}; ln a b"),
         "twin-written": Case("cat a", setup=far, meddle='echo new >"$outside/far"'),
         "twin-removed": Case("stat -c %h a", setup=far, meddle='rm "$outside/far"'),
