@@ -132,7 +132,7 @@ def _early(trial: Trial, outcome: Outcome) -> Iterator[object]:
             for call in calls:
                 result = shell.run(call)
                 if not result.reused:
-                    misses.append(result.reason)
+                    misses.append(f"{call}: {result.reason}")
                 if call == trial.command:
                     yield _steady(result.stdout, result.stderr, result.exit_code)
             yield _next_plain_run(trial)
