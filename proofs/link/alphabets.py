@@ -193,6 +193,7 @@ def _recovery() -> Iterator[ev.Event]:
         yield from (ev.Failed(call, "e", in_doubt, True) for in_doubt in (False, True))
         yield from (ev.Recover(call, False), ev.Recover(call, False, (x,)), ev.Cancel(call))
         yield from (ev.Installed(call, ("v3",)), ev.Installed(call, ("v3", "v4")), ev.Clash(call))
+    yield ev.Recover(2, True, (x, y, evolve(z, now="v1")), True)
     yield from (ev.Issue(2, PEEK), ev.Issue(2, LOOK, chooser=Chooser.REVIEWER), *_real_runs(1, 2))
     yield from (ev.Draft(1, PEEK, call=2), ev.Draft(1, LOOK, guess=Guess(1, "")))
     yield from (ev.Finish(1, PLAIN), ev.Discard(1), ev.Discard(NONE), ev.Probed(NONE, ("v1",)))
