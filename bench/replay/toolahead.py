@@ -27,7 +27,8 @@ class ToolAhead(Serial):
         self._client = Client(venv / "bin/toolahead", WORKSPACE, os.environ)
         for command in {move.command for move in moves if not move.edits}:
             self._client.allow(command)
-        self._allowed = json.loads(Path(WORKSPACE, ".prefetch-replay.json").read_text())["commands"]
+        accepted = Path(WORKSPACE, ".prefetch-replay.json")  # Made with the first that it accepts.
+        self._allowed = json.loads(accepted.read_text())["commands"] if accepted.exists() else []
         self._client.serve("/tmp/table.json")
         self._answered = self._last_edit = -1
 
