@@ -43,8 +43,9 @@ WAITS = {
     "busy": python("end = time.time() + .5\nwhile time.time() < end: os.path.exists('ready')"),
     "alarm": python(
         "import signal; signal.signal(14, lambda *_: os._exit(1)); signal.setitimer(0, 1.5)\n"
-        "signal.siginterrupt(14, False)\n"  # Or the interrupted call may be the reason.
-        "while not os.path.exists('ready'): pass"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [14])\n"  # An interrupted call is refused too.
+        "while not os.path.exists('ready') and not signal.sigpending(): pass\n"
+        "signal.pthread_sigmask(signal.SIG_UNBLOCK, [14])"
     ),
     "port": python("time.sleep(.4); socket.socket().connect_ex(('127.0.0.1', PORT))"),
     "caller": python("s = socket.create_server(('127.0.0.1', PORT)); s.settimeout(.4); s.accept()"),
