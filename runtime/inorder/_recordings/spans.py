@@ -16,20 +16,22 @@ _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
 # The conventions' own name, then those of pydantic-ai, the Vercel AI SDK, OpenInference, Google's
 # ADK and OpenLLMetry.
 _NAME = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name")
-_ARGUMENTS: tuple[str, ...] = (
+_ARGUMENTS = (
     "gen_ai.tool.call.arguments",
     "tool_arguments",
     "ai.toolCall.args",
     "input.value",
+    "gcp.vertex.agent.tool_call_args",
+    "traceloop.entity.input",
 )
-_ARGUMENTS += ("gcp.vertex.agent.tool_call_args", "traceloop.entity.input")
-_RESULT: tuple[str, ...] = (
+_RESULT = (
     "gen_ai.tool.call.result",
     "tool_response",
     "ai.toolCall.result",
     "output.value",
+    "gcp.vertex.agent.tool_response",
+    "traceloop.entity.output",
 )
-_RESULT += ("gcp.vertex.agent.tool_response", "traceloop.entity.output")
 _RESOURCES = ("resourceSpans", "batches")
 """OTLP's name, and Grafana Tempo's."""
 
