@@ -17,6 +17,7 @@ import pytest
 from inorder import Caveat, Executor, Limits, Outcome, Shell
 from inorder._commands import output
 from inorder._sandbox import Sandbox
+from inorder._sandbox.evidence import Promotion
 from tests.executor.support import PATIENCE, alive, asynchronous, eventually
 
 OLD_LIBRARY = """
@@ -249,6 +250,39 @@ async def test_a_large_run_is_validated_and_promoted_off_the_loop(workspace, log
         assert len(threads) == 2
         assert threading.current_thread() not in threads.values()
         assert (await ex.run("echo * | wc -w")).stdout == b"1200\n"
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("shown", ["", " | tail -1"])
+@asynchronous
+async def test_a_task_cancelled_while_its_writes_land_ends_after_them(
+    workspace, log, monkeypatch, shown, fails
+):
+    landing, go, promote = threading.Event(), threading.Event(), Sandbox.promote
+
+    def slowly(*args):
+        landing.set()
+        go.wait(30)
+        return Promotion({}, refused="the disk is full") if fails else promote(*args)
+
+    monkeypatch.setattr(Sandbox, "promote", slowly)
+    monkeypatch.setattr("inorder._commands.early._WRITES_ON_THE_LOOP", 0)
+    command = f"(touch made; seq 3){shown}"
+    async with Executor(workspace, log=log) as ex:
+        ex.speculate(command)
+        await ex.settle()
+        task = asyncio.create_task(ex.run(command))
+        assert await asyncio.to_thread(landing.wait, 30)
+        task.cancel()
+        for _ in range(20):
+            await asyncio.sleep(0)
+        ended_early = task.done()
+        go.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert not ended_early
+        assert (workspace / "made").exists() is not fails
+        assert (await ex.run("echo on")).stdout == b"on\n"
 
 
 @asynchronous

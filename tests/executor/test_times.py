@@ -9,6 +9,7 @@ import pytest
 
 from inorder import Call, Shell
 from inorder._commands.looking import only_looks
+from inorder._sandbox.run import Run
 
 PYTHON = f"{sys.executable} -S"
 # Like ninja, it stores the time of what it made.
@@ -146,6 +147,21 @@ def test_a_journalled_tool_that_wrote_elsewhere_is_an_earlier_write(workspace, t
     assert mtime(workspace / "in") > mtime(tmp_path / "out")
 
 
+def test_a_lock_file_that_comes_and_goes_does_not_restart_a_build(sh, workspace, monkeypatch):
+    attempts, attempt = [], Run._attempt
+    monkeypatch.setattr(
+        Run, "_attempt", lambda *args, **how: attempts.append(args[0]) or attempt(*args, **how)
+    )
+    locked = (
+        "import os, time; open('lock', 'w'); os.stat('lock'); time.sleep(1.2); os.remove('lock')"
+    )
+    drafted(sh, "true")
+    time.sleep(1.02 - time.time() % 1)
+    (workspace / "edited").touch()
+    drafted(sh, f'{PYTHON} -c "{locked}"')
+    assert len(attempts) == len(set(attempts))
+
+
 def test_a_time_that_nobody_saw_is_that_of_the_call(sh, workspace):
     command = f"{EDITS['timed']}; touch empty"
     drafted(sh, command)
@@ -182,11 +198,21 @@ def test_which_real_commands_write_nothing():
         "cd src && sed -n '1,20p' a.py 2>/dev/null; ls -la\ngit status --short 2>&1",
         "find . -name '*.py' | sort | wc -l",
         "wc -l < a || echo none",
+        "find . -print0 | xargs -0 grep -l x",
+        "sed -n '/^def f/,/^$/p;$=' src/*.py | sed -E -e 's/[a-z]+ we$/e/g' | grep -v ';' $X",
+        'sed -n "1,20p" a | grep -n "x$" && git log --oneline -3 -- "a b" >/dev/null',
     ]
     writing = [
         *("cat a > b", "cat a >> b", "cat a &> b", "cat <> b", "ls; make", "ls\nmake", "ls &"),
         *("echo $(make)", 'echo "`make`"', "cat <(make)", "(ls)", "X=1 ls", "ls |& tee b", "'"),
         *("sed -i s/a/b/ c", "sed -n 'w b' a", "sed s/a/b/w\\ c", "sort -o b a", "./cat a"),
         *("find . -delete", "find . -exec rm {} +", "git checkout .", "git diff --output=b"),
+        *("ls | xargs rm", "ls | xargs sed -n p", "ls | xargs -a cat rm", "ls | xargs xargs"),
+        *("sed -n wb a", "sed s/a/b/wc d", "sed --expression=wb a", "sed --i s/a/b/ c", "sed *"),
+        *("sed -e p -e wb a", "sed -n p ';' cat -i a", "find . -name '|' echo -delete"),
+        *("sort $X a", 'sort "$X" a', "sort {-o,b} a", "sort $'-o' b", "cat a >/dev/null.x"),
+        "<cat rm a",
+        *("ls | xargs file", "file -C", "tree -ao b", "git grep --open-files-in-pager=rm x"),
+        *("ls # '\nmake # '", "echo $'\\'' ; make ; echo \\'", "rg --hostname-bin=make a"),
     ]
     assert [command for command in looking + writing if only_looks(command)] == looking

@@ -17,6 +17,9 @@ from inorder._sandbox.progress import _tasks
 from tests.sandbox.support import enter_user_namespace, mount, snapshot, wait_until
 
 NAP = "read -rt .1 <> <(:)"
+# Keeps a writer out of step with a poller. A look in the very instant of the write may be refused.
+HALF_NAP = "read -rt .05 <> <(:)"
+SPARSE = "echo 1 > a; truncate -s 16K a; echo 2 >> a; truncate -s 41000 a"
 FS_IOC_GETFLAGS, FS_IOC_SETFLAGS, FS_NODUMP_FL = 0x80086601, 0x40086602, 0x40
 
 
@@ -114,8 +117,8 @@ def test_a_busy_machine_does_not_hide_a_sleep():
     [
         python("time.sleep(.3); print(open('log').read()); time.sleep(.1)"),
         python("for _ in range(3): os.stat('test.py'); time.sleep(.1)"),
-        f"({NAP}; {NAP}; : > ready) & until [ -e ready ]; do {NAP}; done; wait",
-        f"echo > log; ({NAP}; {NAP}; {NAP}; {NAP}; echo up) > log & "
+        f"({NAP}; {NAP}; {HALF_NAP}; : > ready) & until [ -e ready ]; do {NAP}; done; wait",
+        f"echo > log; ({NAP}; {NAP}; {NAP}; {NAP}; {HALF_NAP}; echo up) > log & "
         f"until grep -q up log; do {NAP}; done; wait",
         python(
             "c = lambda: socket.socket().connect_ex(('127.0.0.1', PORT))\n"
@@ -185,7 +188,57 @@ def test_holes_and_bits_land_as_they_would_or_not_at_all(lab, setup, chain):
 
 
 @pytest.mark.parametrize(
-    ("name", "command"), [("a", "echo 2 >> a"), ("d", "echo 1 > d/new"), ("d", "rmdir d; mkdir d")]
+    "command",
+    [
+        "echo x 1<> a",
+        "dd if=/dev/zero of=a bs=4096 seek=1 count=1 conv=notrunc status=none",
+        "echo x >> a",
+        ": >> a",
+    ],
+)
+def test_a_file_with_small_holes_is_changed_early_and_keeps_them(lab, command):
+    twin = lab.ws.with_name("twin")
+    twin.mkdir()
+    for folder in (lab.ws, twin):
+        lab.real(SPARSE, folder)
+    lab.commit(lab.early(command))
+    lab.real(command, twin)
+    ours, theirs = (folder / "a" for folder in (lab.ws, twin))
+    assert ours.read_bytes() == theirs.read_bytes()
+    assert ours.stat().st_blocks == theirs.stat().st_blocks < 40
+
+
+@pytest.mark.parametrize("setup", ["fallocate -n -o 45056 -l 65536 a", "chmod u+s a"])
+def test_a_file_that_is_only_opened_to_write_is_not_seen_without_its_holes(lab, setup):
+    lab.given(f"{SPARSE}; {setup}")
+    why = lab.refused(python("print(os.lseek(os.open('a', 2), 0, os.SEEK_HOLE))"))
+    assert "holes" in why or "setuid" in why
+
+
+@pytest.mark.parametrize("lab", ["root"][bool(os.geteuid()) :], indirect=True)
+def test_nor_without_its_capability(lab):
+    lab.given(SPARSE)
+    os.setxattr(lab.ws / "a", "security.capability", struct.pack("<5I", 0x2000001, 0x2000, 0, 0, 0))
+    assert "extended attribute" in lab.refused(": >> a; " + python("print(os.listxattr('a'))"))
+
+
+@pytest.mark.parametrize(
+    ("setup", "command"),
+    [
+        (f"{SPARSE}; chmod 0 a", "chmod 600 a"),
+        (f"{SPARSE}; chmod 200 a", "echo x >> a; chmod 600 a"),
+        ("echo 1 > a; fallocate -n -l 1M a; chmod 0 a", "chmod 600 a"),
+    ],
+)
+@pytest.mark.parametrize("lab", ["user"], indirect=True)
+def test_an_unreadable_file_may_have_what_a_copy_lacks(lab, setup, command):
+    lab.given(setup)
+    assert "cannot be read" in lab.refused(command)
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("a", "echo 2 >> a"), ("a", ": >> a"), ("d", "echo 1 > d/new"), ("d", "rmdir d; mkdir d")],
 )
 def test_flags_that_chattr_gave(lab, name, command):
     lab.given("echo 1 > a; mkdir d")

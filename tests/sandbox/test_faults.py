@@ -391,6 +391,7 @@ def test_a_version_1_journal(tmp_path, save):
         ("[]\n", "damaged"),
         (FROZEN_JOURNAL.replace('"place"', '"explode"'), "damaged"),
         (FROZEN_JOURNAL.replace('"WORKSPACE/new"', '"relative"'), "damaged"),
+        (FROZEN_JOURNAL.replace('"place"', '"chmod"').replace("[]", "[493, 0, 0]"), "damaged"),
     ],
 )
 def test_a_journal_that_cannot_be_understood_is_kept(tmp_path, text, message):

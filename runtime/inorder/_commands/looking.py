@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import pairwise
 
 _LONGEST = 4096
 _PROGRAMS = frozenset(
@@ -10,15 +11,27 @@ _PROGRAMS = frozenset(
     sort stat tac tail test tr tree true type uname wc which whoami""".split()  # noqa: SIM905
 )
 _GIT = frozenset(["blame", "diff", "grep", "log", "ls-files", "rev-parse", "show", "status"])
-_DISCARDED = re.compile(r"[12&]?>\s*/dev/null\b|[12]?>&[12]\b")
+_TOKEN = re.compile(
+    r"""[ \t]+ | (?:[12&]?>[ \t]*/dev/null|[12]?>&[12]|0?<[ \t]*[\w./+@-]+)(?![^\s;&|])
+      | (?P<separator>&&|\|\||[;|\n])
+      | (?P<word>(?!\#)(?:[^ \t\n;&|()<>'"\\]++|\\[^\n]|'[^']*+'|"(?:[^"\\]++|\\[^\n])*+")++)
+      | (?P<other>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""")
+_EXPANDS = re.compile(r"[${]|^(?:_*|-.*)[*?[]")
 _WRITING = {
-    "find": re.compile(r"-(?:exec|ok|delete|fprint|fls).*"),
-    "sed": re.compile(r"-[a-zA-Z]*[if].*|--(?:in|file).*|(?:.*[\s;{}/$\dgpiI])?[wWe](?:\s.*)?"),
-    "sort": re.compile(r"-[a-zA-Z]*o.*|--(?:o|compress).*"),
-    "tree": re.compile(r"-o"),
-    "rg": re.compile(r"--pre.*"),
-    "git": re.compile(r"--output.*|-O.*"),
+    "find": re.compile(r"-(?:exec|ok|delete|fprint|fls).*", re.DOTALL),
+    "sed": re.compile(r"-(?![nErsuz]*e?$).*", re.DOTALL),
+    "sort": re.compile(r"-[a-zA-Z]*o.*|--(?:o|co).*", re.DOTALL),
+    "tree": re.compile(r"-[a-zA-Z]*[oR].*", re.DOTALL),
+    "file": re.compile(r"-[a-zA-Z0]*C.*|--co.*", re.DOTALL),
+    "rg": re.compile(r"--(?:pre|hostname-bin).*", re.DOTALL),
+    "git": re.compile(r"--(?:ou|op|ext-).*|-[a-zA-Z]*O.*", re.DOTALL),
 }
+_PART = r"(?:[^/\\\n[]|\\.|\[\^?[^]/[\n]+\])*+"
+_SED_SCRIPT = re.compile(rf"(?:[\d\s$,;+~!{{}}=pdqn]|/{_PART}/|s/{_PART}/{_PART}/[gI]*)*+")
+"""Only the commands that are known to print."""
 
 
 def kills_by_name(command: str) -> bool:
@@ -32,22 +45,37 @@ def only_looks(command: str) -> bool:
     """Any other may have written, even outside the workspace."""
     if len(command) > _LONGEST or "`" in command or "$(" in command:
         return False
-    lexer = shlex.shlex(_DISCARDED.sub(" ", command), posix=True, punctuation_chars="();<>|&\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
     parts: list[list[str]] = [[]]
-    try:
-        for word in lexer:
-            if word.strip("\n") in ("", ";", "|", "&&", "||") and word:
-                parts.append([])
-            elif word and not word.strip("();<>|&\n") and word != "<":
-                return False
-            else:
-                parts[-1].append(word)
-    except ValueError:
+    for token in _TOKEN.finditer(command):
+        if token["other"] or "$'" in _QUOTED.sub(lambda quoted: quoted[0][0], token[0]):
+            return False
+        if token["separator"]:
+            parts.append([])
+        elif token["word"]:
+            parts[-1].append(token[0])
+    return all(_looks(part) for part in parts if part)
+
+
+def _looks(typed: list[str]) -> bool:
+    program, *arguments = ("".join(shlex.split(word)) for word in typed)
+    if program == "xargs":  # Its input could be any option.
+        words = [word for word in arguments if word not in ("-0", "-r")]
+        return bool(words) and words[0] not in _WRITING and words[0] in _PROGRAMS
+    if program not in _WRITING:
+        return program in _PROGRAMS
+    if any(map(_expands, typed)) or any(map(_WRITING[program].fullmatch, arguments)):
         return False
-    return all(_looks(*part) for part in parts if part)
+    if program == "sed":
+        return all(map(_SED_SCRIPT.fullmatch, _sed_scripts(arguments)))
+    return program != "git" or not _GIT.isdisjoint(arguments[:1])
 
 
-def _looks(program: str, *arguments: str) -> bool:
-    known = not _GIT.isdisjoint(arguments[:1]) if program == "git" else program in _PROGRAMS
-    return known and not (program in _WRITING and any(map(_WRITING[program].fullmatch, arguments)))
+def _expands(word: str) -> bool:
+    """Whether the shell could make an option of it."""
+    variable = any(q[0] == '"' and re.search(r"\$[^\s/\"]", q) for q in _QUOTED.findall(word))
+    return variable or _EXPANDS.search(_QUOTED.sub("_", word)) is not None
+
+
+def _sed_scripts(arguments: list[str]) -> list[str]:
+    given = [word for flag, word in pairwise(arguments) if re.fullmatch(r"-\w*e", flag)]
+    return given + [word for word in arguments if not word.startswith("-")][:1]

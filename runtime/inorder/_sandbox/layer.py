@@ -213,6 +213,8 @@ class Changes:
     unpromotable: list[str] = Factory(list)
     moved_inodes: list[str] = Factory(list)
     """Files that a real run changes in place, where promotion gives the name a new inode."""
+    merely_opened: list[str] = Factory(list)
+    """Files that the run opened to write and left as they were. It saw a copy of each."""
     size: int = 0
     _readings: dict[int, Reading] = Factory(dict)
 
@@ -306,6 +308,7 @@ class Changes:
                 and filecmp.cmp(source, path, shallow=False)
             )
             if merely_opened:
+                self.merely_opened.append(path)
                 return []
             self.moved_inodes.append(path)
         mtime = status.st_mtime_ns

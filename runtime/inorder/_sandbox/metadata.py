@@ -1,6 +1,7 @@
 """What a real run leaves on a file, where an overlay's copy of it or a staged file might not."""
 
 import array
+import errno
 import fcntl
 import os
 import stat
@@ -14,6 +15,8 @@ from inorder._sandbox.trace import Touch
 _FS_IOC_GETFLAGS = 0x80086601
 _CHOSEN_FLAGS = 0x6281CCFF
 """What `chattr` sets: those that a directory hands down, and immutable and append-only."""
+_NO_FLAGS = (errno.ENOTTY, errno.ENOTSUP, errno.EINVAL, errno.ENOSYS, errno.ENXIO, errno.ENOENT)
+"""The file system has none, or this is a socket. What is gone, validation will find."""
 _SLACK_BYTES = 1 << 16
 
 
@@ -22,8 +25,10 @@ def losses(changes: Changes) -> Iterator[str]:
     trace, layer = changes.trace, changes.layer
     placed = {write.path: write for write in changes.writes if write.action == "place"}
     usual = _flags(layer.folder)
-    for path in changes.moved_inodes:
-        if path not in layer.inherited and (why := _lost_in_copying(path, layer.folder, usual)):
+    punched = set(trace.subjects("holes"))
+    copied = (*changes.moved_inodes, *changes.merely_opened)
+    for path in (path for path in copied if path not in layer.inherited):
+        if why := _lost_in_copying(path, layer.folder, usual, punched=path in punched):
             yield f"file:{path}: {why}"
     # Promotion keeps a directory that was removed and made again, and so its flags.
     fate = Touch.REPLACED | Touch.GONE
@@ -31,14 +36,14 @@ def losses(changes: Changes) -> Iterator[str]:
     for folder in remade.union(map(parent_of, (*placed, *remade))):
         is_real = versions.is_directory(trace.paths.get(folder, versions.ABSENT))
         if is_real and folder not in layer.inherited and _flags(folder) != usual:
-            yield f"file:{folder}: it has flags that the scratch folder does not"
+            yield f"file:{folder}: it may have flags that the scratch folder does not"
     for path, bits in trace.tagged("privileged"):
         status = placed[path].status if path in placed else None
         if status is None or status.st_mode & int(bits) != int(bits):
             yield f"file:{path}: a write may have taken its setuid or setgid bit"
 
 
-def _lost_in_copying(path: str, sample: str, usual: int) -> str | None:
+def _lost_in_copying(path: str, sample: str, usual: int | None, *, punched: bool) -> str | None:
     """`sample` shows what the scratch folder gives all its files, such as a security label."""
     try:
         status = os.lstat(path)
@@ -47,15 +52,24 @@ def _lost_in_copying(path: str, sample: str, usual: int) -> str | None:
                 return f"a copy would lack its extended attribute {name}"
         if stat.S_ISLNK(status.st_mode):
             return None
-        if _flags(path) != usual:
+        if (flags := _flags(path)) is None:
+            return "it cannot be read, to see what a copy would lack"
+        if flags != usual:
             return "a copy would lack the flags that chattr gave it"
-        if stat.S_ISREG(status.st_mode) and status.st_size > 0 and _has_holes(path, status):
+        if (
+            stat.S_ISREG(status.st_mode)
+            and status.st_size
+            and not punched
+            and _has_holes(path, status)
+        ):
             return "a copy would not have the same holes"
         spare = status.st_blocks * 512 - status.st_size - status.st_size // 64
         if stat.S_ISREG(status.st_mode) and spare > _SLACK_BYTES:
             return "a copy would lack the space that was set aside for it"
-    except OSError:  # it has changed, which validation will find
+    except (FileNotFoundError, NotADirectoryError):  # it has changed, which validation will find
         return None
+    except OSError as error:
+        return f"what a copy would lack cannot be seen: {error.strerror}"
     return None
 
 
@@ -71,7 +85,8 @@ def _has_holes(path: str, status: os.stat_result) -> bool:
         os.close(fd)
 
 
-def _flags(path: str) -> int:
+def _flags(path: str) -> int | None:
+    """None if they cannot be seen."""
     flags = array.array("l", [0])
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
@@ -79,6 +94,6 @@ def _flags(path: str) -> int:
             fcntl.ioctl(fd, _FS_IOC_GETFLAGS, flags)
         finally:
             os.close(fd)
-    except OSError:  # the file system has none
-        return 0
+    except OSError as error:
+        return 0 if error.errno in _NO_FLAGS else None
     return flags[0] & _CHOSEN_FLAGS

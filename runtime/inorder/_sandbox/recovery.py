@@ -30,7 +30,7 @@ class Orphan:
             self._steps = [
                 s for s in steps if s.action != "stamp" and not _has_landed(s, now[s.path])
             ]
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, IndexError) as error:
             raise journal.damaged(self._journal, error) from error
         self.writes = [PendingWrite(s.resource, s.before, now[s.path]) for s in self._steps]
         self.writes += [PendingWrite(resource, "as the run saw it", "kept") for resource in kept]

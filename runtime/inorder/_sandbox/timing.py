@@ -108,7 +108,7 @@ class Unfinished:
     knows_inherited: bool
     compares: bool
     files: Mapping[str, int]
-    """The mtime of each file that it has written in the workspace."""
+    """The mtime of each file that it has written in the workspace. An empty one may be a lock."""
 
     @classmethod
     def of(cls, changes: Changes) -> "Unfinished":
@@ -117,15 +117,15 @@ class Unfinished:
         compares = any(each.coarse for each in seen)
         layer = changes.layer
         own = {
-            path: (stat.S_ISDIR(status.st_mode), status.st_mtime_ns)
+            path: status
             for path, _, status in (layer.entries() if known or compares else ())
             if status.st_mtime_ns >= changes.fresh.start and within(path, changes.workspace)
         }
         return cls(
-            not known.isdisjoint(own.values()),
+            any((stat.S_ISDIR(s.st_mode), s.st_mtime_ns) in known for s in own.values()),
             any(mtime in layer.readings for _, mtime in known),
             compares,
-            {path: mtime for path, (is_directory, mtime) in own.items() if not is_directory},
+            {p: s.st_mtime_ns for p, s in own.items() if s.st_size and not stat.S_ISDIR(s.st_mode)},
         )
 
 

@@ -1,5 +1,6 @@
 /* Opening and changing files: what is recorded, and where an overlay differs from a real run. */
 #include "files.h"
+#include "holes.h"
 #include "kernel.h"
 #include "limits.h"
 #include "links.h"
@@ -195,8 +196,11 @@ void on_open(struct call *call, int directory, uint64_t address, int flags)
         if (writing)
             prepare_write(place);
         read_contents(place.node);
-        if (writing && !refused(call, place.node))
+        if (writing && !refused(call, place.node)) {
+            require_own_copy(place.node);
+            keep_holes(&place);
             change_inode(&place, 0);
+        }
     }
 }
 

@@ -8,7 +8,7 @@
  *
  *   the loop       main calls
  *   the handlers   network interfaces facilities processes signals locks programs
- *   for files      copies move files status listing
+ *   for files      copies move files holes status listing
  *   the notes      times space deaths
  *   what is known  links usage writers walk waits kernel tree kinds tracee
  *   the sandbox    watch limits jail filter

@@ -1,0 +1,4 @@
+#pragma once
+#include "walk.h"
+
+void keep_holes(const struct place *place);
