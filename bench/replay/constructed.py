@@ -84,6 +84,39 @@ _QS = _Project(
         _Change(_STRINGIFY, "delimiter: '&',", "delimiter: ';;',"),
     ),
 )
+_GOLDMARK = _Project(
+    "go test . ./extension -skip Performance",
+    "go build ./...",
+    harmless=(
+        _Change("parser/fcode_block.go", "oFenceLength < 3", "oFenceLength <= 2"),
+        _Change("parser/link_ref.go", "width > 3", "width >= 4"),
+        _Change("parser/list.go", "if i > 3", "if i >= 4"),
+        _Change("parser/setext_headings.go", "space > 3", "space >= 4"),
+        _Change("parser/thematic_break.go", "if w > 3", "if w >= 4"),
+        _Change("parser/blockquote.go", "if w > 3", "if w >= 4"),
+    ),
+    breaking=(
+        _Change("parser/atx_heading.go", "level > 6", "level > 2"),
+        _Change("util/util.go", "4 - currentPos%4", "8 - currentPos%8"),
+    ),
+)
+_EVAL = "src/eval.rs"
+_SEMVER = _Project(
+    "cargo test",
+    "cargo check",
+    harmless=(
+        _Change(_EVAL, "ver.major != cmp.major", "cmp.major != ver.major"),
+        _Change(_EVAL, "ver.minor != minor", "minor != ver.minor"),
+        _Change(_EVAL, "ver.patch != patch", "patch != ver.patch"),
+        _Change("src/parse.rs", "checked_mul(10)", "checked_mul(5 + 5)"),
+        _Change(_EVAL, "if ver.pre.is_empty()", "if ver.pre.len() == 0"),
+        _Change(_EVAL, "ver.pre == cmp.pre", "cmp.pre == ver.pre"),
+    ),
+    breaking=(
+        _Change(_EVAL, "=> matches_tilde(cmp, ver)", "=> !matches_tilde(cmp, ver)"),
+        _Change(_EVAL, "=> matches_caret(cmp, ver)", "=> !matches_caret(cmp, ver)"),
+    ),
+)
 
 _SCRIPT = """
     search quick test
@@ -153,6 +186,8 @@ _PROJECTS = {
     "node": _QS,
     "mypy": attrs.evolve(_JINJA, quick="mypy"),
     "ninja": attrs.evolve(_LUA, quick="ninja", test="ninja test"),
+    "go": _GOLDMARK,
+    "cargo": _SEMVER,
 }
 TASKS = (
     *(_loop(f"loop-{name}", project) for name, project in _PROJECTS.items()),

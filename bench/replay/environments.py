@@ -7,16 +7,14 @@ import subprocess
 import sys
 import tarfile
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
 
 from bench.replay import jail
-
-
-class SetupError(Exception):
-    """The benchmark cannot start. The message says what is missing."""
-
+from bench.toolchains import kits
+from bench.toolchains.kits import SetupError as SetupError
 
 _text = attrs.validators.instance_of(str)
 _texts = attrs.validators.deep_iterable(_text, attrs.validators.instance_of(list))
@@ -29,6 +27,7 @@ class Recipe:
     python: str = attrs.field(default="3.11", validator=_text)
     sdist: str = attrs.field(default="", validator=_text)
     npm: str = attrs.field(default="", validator=_text)
+    kits: list[str] = attrs.field(factory=list, validator=_texts, repr=False)
     folder: str = attrs.field(default=".", validator=_text)
     packages: list[str] = attrs.field(factory=list, validator=_texts)
     import_from: str = attrs.field(default=".", validator=_text)
@@ -40,11 +39,15 @@ class Recipe:
 class Environment:
     tree: Path
     venv: Path
+    tools: Sequence[kits.Kit] = ()
 
     def variables(self) -> dict[str, str]:
         modules = self.venv / "node_modules"
         programs = [self.venv / "bin", *([modules / ".bin", _node()] if modules.exists() else [])]
-        return {
+        programs += (kit.folder / "bin" for kit in self.tools)
+        return kits.variables(self.tools) | {
+            "GOCACHE": f"{jail.WORKSPACE}/.cache/go",
+            "CARGO_TARGET_DIR": f"{jail.WORKSPACE}/.cache/cargo",
             "PATH": ":".join(map(str, [*programs, "/usr/local/bin", "/usr/bin", "/bin"])),
             "HOME": jail.HOME,
             "LANG": "C.UTF-8",
@@ -57,7 +60,7 @@ class Environment:
     def needs(self) -> list[Path]:
         """What must be visible in the jail."""
         node = [_node().parent] if (self.venv / "node_modules").exists() else []
-        return [*needs_of(self.venv), *node]
+        return [*needs_of(self.venv), *node, *(kit.folder for kit in self.tools)]
 
 
 def needs_of(venv: Path) -> list[Path]:
@@ -81,15 +84,19 @@ def read_table(path: Path) -> dict[str, Recipe]:
             recipe = Recipe(name=name, **table[name])
         except (TypeError, KeyError, AttributeError) as error:
             raise SetupError(f"{path}: [{name}] is not a valid entry: {error.args[0]}") from None
-        if bool(recipe.sdist) == bool(recipe.npm):
-            raise SetupError(f"{path}: [{name}] needs exactly one of `sdist` and `npm`")
+        if sum(map(bool, (recipe.sdist, recipe.npm, recipe.kits))) != 1:
+            raise SetupError(f"{path}: [{name}] needs exactly one of `sdist`, `npm` and `kits`")
+        if unknown := set(recipe.kits) - kits.KITS.keys():
+            raise SetupError(f"{path}: [{name}] names {min(unknown)!r}, which is no kit")
         recipes |= dict.fromkeys(recipe.tasks, recipe)
     return recipes
 
 
 def build(recipe: Recipe, cache: Path) -> Environment:
     home = cache / f"{recipe.name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]}"
-    environment = Environment(home / "tree", home / "venv")
+    environment = Environment(home / "tree", home / "venv", kits.closure(recipe.kits))
+    for kit in environment.tools:
+        kit.install()
     if (home / "ready").exists():
         return environment
     print(f"building {recipe.name} in {home}", file=sys.stderr)
@@ -133,6 +140,9 @@ def _interpreter(version: str) -> str:
 
 
 def _fetch(recipe: Recipe, environment: Environment) -> None:
+    if recipe.kits:
+        shutil.copytree(environment.tools[-1].folder / "tree", environment.tree)
+        return
     download = environment.tree.with_name("download")
     download.mkdir()
     if recipe.npm:

@@ -14,6 +14,7 @@ import attrs
 from bench.replay.jail import WORKSPACE
 from bench.replay.tasks import LEASE_SECONDS, Answer, Move, Replay
 from inorder import Call, Draft, Drafter, Shell, Step
+from inorder._calls.pipeline import split
 from inorder._drafting.commands import parse
 
 TIMEOUT = 120.0
@@ -81,6 +82,8 @@ class Inorder(Serial):
         wasted = [note for note in candidates.values() if note["fate"] != "reused"]
         answers = []
         previous: dict[str, float] = {}
+        for note in (*calls, *wasted):  # A candidate serves any filter.
+            note["label"] = parts.unfiltered if (parts := split(note["label"])) else note["label"]
         for answer, call in zip(replay.answers, calls, strict=True):
             if answer.reused:
                 used = candidates[call["candidate"]]

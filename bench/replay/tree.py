@@ -18,6 +18,8 @@ from bench.replay.bytecode import HEADER
 Content = tuple[int, str] | None
 """An entry's type, mode and digest, or None where there is no entry."""
 Changes = dict[str, Content]
+_CACHES = ".cache/"
+"""Where go and cargo are told to build. What they keep there holds times, and is not compared."""
 _Signatures = dict[str, tuple[int, ...]]
 
 
@@ -35,7 +37,7 @@ def working_copy(pristine: Path, copy: Path, changes: Changes) -> Iterator[None]
         yield
         after = _signatures(copy)
         touched = sorted(name for name in before | after if before.get(name) != after.get(name))
-        for name in touched:
+        for name in (name for name in touched if not name.startswith(_CACHES)):
             found = _content(copy, name) if name in after else None
             if found != (_content(pristine, name) if name in before else None):
                 changes[name] = found

@@ -37,6 +37,7 @@ def play(system: Serial, moves: Sequence[Move], speed: float) -> list[Answer]:
 
 
 def main() -> None:
+
     if os.getcwd() != WORKSPACE or os.getppid() != 1:
         raise SystemExit("recorded commands run only in the jail: use python -m bench.replay")
     job = json.load(sys.stdin)

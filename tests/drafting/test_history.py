@@ -130,7 +130,8 @@ def test_a_test_that_followed_a_build_is_chained_on_it():
 def test_a_link_that_has_been_made_leaves_the_chain():
     quick, whole = ran("pytest tests/test_a.py"), ran("pytest")
     drafts = after(quick, whole, edit("src/a.py"), quick)
-    assert [draft.calls for draft in drafts] == [(whole.call,)]
+    assert drafts[0].calls == (whole.call,)
+    assert not any(quick.call in draft.calls for draft in drafts)
 
 
 def test_a_routine_is_trusted_and_a_note_does_not_break_it():
@@ -267,30 +268,155 @@ def test_a_new_scratch_file_is_less_reason_to_repeat_than_a_patch_to_the_project
     assert belief(patcher, ran("python fix.py")) > 0.3
 
 
+DJANGO = [
+    "tests/runtests.py",
+    *("tests/utils/test_html.py", "tests/forms/test_html.py", "tests/forms/tests.py"),
+    "tests/notes_tests/test_api.py",
+]
+SYMPY = ["bin/test", "pkg/sets/tests/test_union.py", "pkg/sets/tests/test_range.py"]
+PASSES = ran("python3 -c 'import pkg'")
+
+
+def looked(command, output=""):
+    return ran(command, output, seconds=0.01)
+
+
 @pytest.mark.parametrize(
-    ("files", "edited", "expected"),
+    ("files", "steps", "expected"),
     [
+        (SYMPY, [edit("pkg/sets/union.py"), PASSES], "bin/test pkg/sets/tests/test_union.py"),
+        (DJANGO, [edit("pkg/utils/html.py"), PASSES], "python3 tests/runtests.py utils.test_html"),
         (
-            ["bin/test", "pkg/sets/tests/test_union.py"],
-            "pkg/sets/union.py",
-            "bin/test pkg/sets/tests/test_union.py",
+            DJANGO,
+            [edit("pkg/notes/store.py"), PASSES],
+            "python3 tests/runtests.py notes_tests.test_api",
         ),
         (
-            ["tests/runtests.py", "tests/utils/test_html.py", "tests/forms/test_html.py"],
-            "pkg/utils/html.py",
-            "python3 tests/runtests.py utils.test_html",
+            DJANGO,
+            [edit("pkg/db/client.py"), looked("find tests -name '*shell*'", "tests/dbshell\n")],
+            "./tests/runtests.py dbshell",
+        ),
+        (
+            DJANGO,
+            [edit("pkg/db/client.py"), looked("cat tests/forms/base.py")],
+            "./tests/runtests.py forms",
+        ),
+        (
+            DJANGO,
+            [edit("pkg/db/client.py"), ran("python tests/runtests.py forms.test_html.Case -v 2")],
+            "python tests/runtests.py forms.tests -v 2",
+        ),
+        (
+            DJANGO,
+            [ran("./tests/runtests.py one two"), write("tests/forms/test_new.py")],
+            "./tests/runtests.py forms.test_new",
+        ),
+        (
+            SYMPY,
+            [edit("pkg/sets/union.py"), ran("bin/test pkg/sets/tests/test_union.py")],
+            "bin/test pkg/sets/tests/",
+        ),
+        (
+            [],
+            [edit("src/log.py"), looked("ls testing/logs", "test_a.py\ntest_log_level.py\nx.py")],
+            "pytest testing/logs/test_log_level.py",
+        ),
+        (
+            [],
+            [ran("cat > probe.py <<END\ndef test_it(caplog): ...\nEND", seconds=0)],
+            "pytest probe.py",
         ),
     ],
 )
-def test_the_first_test_run_is_guessed_from_the_projects_layout(tmp_path, files, edited, expected):
+def test_a_first_test_run_is_guessed(tmp_path, files, steps, expected):
     for name in files:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     drafter = HistoryDrafter()
     drafter._look_around(str(tmp_path))
-    for command in (f"sed -i s/a/b/ {edited}", "python3 -c 'import pkg'"):
-        drafter.observe(Step(Call("bash", {"command": command})))
-    assert expected in [draft.calls[-1].args["command"] for draft in drafter.draft()]
+    assert expected in targets(*steps, drafter=drafter)[:4]
+
+
+def test_a_listed_name_never_writes_shell_syntax():
+    shown = looked("ls tests", "test_$(reboot).py\ntest_a;reboot.py\n-rf\ntest_cart.py\n")
+    offered = targets(edit("cart.py"), shown)
+    assert "pytest tests/test_cart.py" in offered
+    assert not any("reboot" in command or " -rf" in command for command in offered)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [ran("python tests/runtests.py forms.test_a"), looked("ls tests", "--bad\n")],
+        [ran("pytest x/test_a.py"), looked("cat notes", "@bad/tests/test_b.py\n")],
+        [ran("pytest x/test_a.py"), looked("cat notes", "../bad/tests/test_b.py\n")],
+        [
+            tool("Read", file_path="/w/$(bad)/lib/c.py"),
+            looked("cat lib/c.py"),
+            ran("pytest /w/tests/test_a.py"),
+            looked("cat tests/test_b.py"),
+        ],
+    ],
+)
+def test_a_name_becomes_no_option_and_leaves_no_project(steps):
+    offered = targets(edit("a.py"), *steps, edit("b.py"))
+    assert offered
+    assert not any("bad" in command for command in filter(None, offered))
+
+
+@pytest.mark.parametrize(
+    "command", ['pytest "t/test_a.py" t/test_b.py', "(pytest t/test_a.py); pytest t/test_b.py"]
+)
+def test_a_hole_for_several_files_leaves_no_quote_or_bracket_open(command):
+    for offered in targets(ran(command), write("t/test_c.py")):
+        assert offered.count('"') % 2 == 0
+        assert offered.count("(") == offered.count(")")
+
+
+@pytest.mark.parametrize("test", ["tests/test_a.py", "pkg/sub/tests/test_a.py"])
+def test_a_test_that_tools_named_in_full_is_run_by_its_short_name(test):
+    offered = targets(
+        tool("Read", file_path="/w/my project/pkg/b.py"),
+        tool("Read", file_path="/w/my project/setup.py"),
+        tool("Edit", file_path=f"/w/my project/{test}"),
+    )
+    assert {f"python -m pytest {test}{flags}" for flags in ("", " -v")} <= set(offered[:4])
+
+
+@pytest.mark.parametrize("command", ["ruff check tests/", "rsync -a --delete x/ tests/data"])
+def test_not_every_program_that_is_given_a_folder_of_tests_runs_them(command):
+    offered = targets(edit("a.py"), ran(command), write("tests/test_b.py"))
+    assert "pytest tests/test_b.py" in offered
+    assert all(each == command or "pytest" in each for each in offered)
+
+
+@pytest.mark.parametrize("again", ["./check 2>&1 | tail -3", "timeout 60 ./check"])
+def test_a_command_is_not_drafted_on_another_spelling_of_itself(again):
+    drafts = after(ran("./check", seconds=2), ran(again, seconds=2), edit("lib.py"))
+    assert {(bash("./check"),), (bash(again),)} <= {draft.calls for draft in drafts}
+
+
+def test_the_same_command_in_another_folder_may_build_for_it():
+    drafts = after(ran("cd lib && make", seconds=2), ran("make", seconds=2), edit("lib/a.c"))
+    assert (bash("cd lib && make"), bash("make")) in {draft.calls for draft in drafts}
+
+
+def test_an_edit_weighs_only_so_many_of_a_huge_projects_tests(tmp_path, monkeypatch):
+    (tmp_path / "tests").mkdir()
+    for n in range(3000):
+        (tmp_path / f"tests/test_parser_{n}.py").touch()
+    weighed = []
+    monkeypatch.setattr("inorder._drafting.layout.likeness", lambda *pair: not weighed.append(pair))
+    drafter = HistoryDrafter()
+    drafter._look_around(str(tmp_path))
+    assert "tests/test_parser_" in targets(edit("src/parser.py"), drafter=drafter)[0]
+    assert len(weighed) < 1000
+
+
+def test_the_first_script_is_offered_after_a_fix_however_many_came_since():
+    scripts = [step for n in range(14) for step in (write(f"s{n}.py"), ran(f"python s{n}.py"))]
+    drafts = after(looked("cat lib/a.py"), *scripts, ran("python -c 'print(1)'"), edit("lib/a.py"))
+    assert {draft.calls for draft in drafts[:2]} == {(bash(f"python s{n}.py"),) for n in (0, 13)}
 
 
 def test_a_projects_own_script_is_no_builtin_for_its_name():

@@ -3,7 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inorder._calls.interface import Draft
+from inorder._drafting.load import Load
 from inorder._drafting.scheduler import Budget, Launch, Live, Plan, Scheduler
+from inorder._drafting.shapes import key_of
 from inorder_core import Call
 from tests.drafting.support import bash
 
@@ -29,8 +31,8 @@ def done(id, call, **more):
     return Live(id, call, started=0, running=False, **more)
 
 
-def launched(policy, *drafts, live=(), now=0, real=()):
-    return [launch.call for launch in policy.plan(drafts, live, now, real).launch]
+def launched(policy, *drafts, live=(), now=0, real=(), **more):
+    return [launch.call for launch in policy.plan(drafts, live, now, real, **more).launch]
 
 
 def test_rank_is_probability_times_time_hidden():
@@ -48,6 +50,73 @@ def test_only_a_likely_draft_gets_the_spare_core_and_only_while_the_model_thinks
     assert policy.plan([], [*live, running(2, B)], 0) == Plan()
     policy.issued(A, now=10)
     assert launched(policy, draft(A, p=0.9), draft(B, p=0.9), live=live, now=10) == []
+
+
+def test_a_long_shot_makes_way_for_the_candidate_that_the_agent_waits_for():
+    def dropped(chance, now, **more):
+        policy, live = scheduler(cores=2), [running(1, A, pinned=True, **more), running(2, B)]
+        policy.finished(A, 2, 0, wrote=False)
+        return policy.plan([draft(B, p=chance)], live, now).drop
+
+    assert dropped(0.1, now=0) == ()
+    assert dropped(0.1, now=0, awaited=True) == (2,)
+    assert dropped(0.9, now=0, awaited=True) == ()
+    assert dropped(0.1, now=1.9, awaited=True) == ()  # It is nearly done.
+    assert dropped(0.9, now=20, awaited=True) == (2,)
+
+
+def test_the_busier_the_machine_the_likelier_a_draft_must_be():
+    drafts = draft(A, p=0.5), draft(B, p=0.1), draft(C, p=0.04)
+    chosen = [launched(scheduler(cores=4), *drafts, load=load) for load in (0, 0.5, 1)]
+    assert chosen == [[A, B, C], [A, B], [A]]
+
+
+def test_an_idle_machine_gives_long_shots_the_spare_core_unless_a_likely_draft_runs():
+    policy = scheduler(cores=2)
+    policy.ran(C, 0.1, now=0)
+    assert launched(policy, draft(A, p=0.2), draft(B, p=0.1), load=0) == [A, B]
+    assert launched(policy, draft(A, p=0.9), draft(B, p=0.1), load=0) == [A]
+    assert launched(policy, draft(A, p=0.9), draft(B, p=0.1), live=[running(1, A)], load=0) == []
+
+
+def test_a_quick_likely_check_runs_beside_a_slow_one_although_trust_is_low():
+    policy, both = scheduler(cores=2), (draft(A, p=0.9, seconds=5), draft(B, p=0.9, seconds=0.5))
+    for _ in range(3):
+        policy.discarded(*launched(policy, draft(C, p=0.9)), 0)
+    policy.ran(bash("true"), 0.001, now=0)
+    assert launched(policy, *both, load=0) == [A, B]
+    assert launched(policy, *both, load=1) == [A]
+
+
+def test_a_real_run_that_only_reads_leaves_the_call_behind_it_running():
+    policy, live = scheduler(cores=2), [running(1, B)]
+    policy.finished(A, 0.5, overhead=0.1, wrote=False)
+    assert policy.plan([draft(A, B, p=0.9)], live, 0, real=[A]) == Plan()
+    policy.finished(A, 0.5, overhead=0.1, wrote=True)
+    assert policy.plan([draft(A, B, p=0.9)], live, 0, real=[A]) == Plan(drop=(1,))
+
+
+def test_an_unlikely_check_is_kept_ready_only_while_the_allowance_is_ample():
+    policy, check = scheduler(), draft(A, p=0.05)
+    assert launched(policy, check, due={key_of(A)}) == [A]
+    policy.discarded(A, cpu_seconds=10)
+    assert launched(policy, check, due={key_of(A)}) == []
+
+
+def test_an_edit_under_some_runs_does_not_rest_all_that_are_like_them():
+    policy, (*overtaken, other) = scheduler(), (bash(f"python s{n}.py") for n in range(9))
+    for call in overtaken + overtaken[:1] * 2:
+        policy.overtaken(call)
+    assert launched(policy, draft(overtaken[0]), draft(other)) == [other]
+
+
+@pytest.mark.parametrize(("runnable", "load"), [([3], 0), ([9, 5], 0.5), ([3] + [20] * 8, 1)])
+def test_the_load_is_what_others_keep_running(monkeypatch, runnable, load):
+    lines = (f"0.1 0.2 0.3 {count}/400 99" for count in runnable)
+    monkeypatch.setattr("pathlib.Path.read_text", lambda path: next(lines))
+    monkeypatch.setattr("os.cpu_count", lambda: 4)
+    meter = Load()
+    assert [meter.sample(own=2) for _ in runnable][-1] == load
 
 
 def test_what_validates_as_slowly_as_it_runs_is_left_alone():
@@ -83,6 +152,14 @@ def test_the_cost_of_tracing_is_learned_from_early_runs_alone():
     policy.finished(A, 1.0, overhead=0.05, wrote=True)
     policy.finished(B, 1.0, overhead=0.3, wrote=True)
     assert launched(policy, draft(A, p=1), draft(B, p=1)) == [A]
+
+
+def test_a_candidate_is_behind_while_tracing_would_cost_more_than_its_head_start():
+    policy = scheduler()
+    policy.finished(A, 3.0, overhead=1.0, wrote=True)
+    assert not policy.is_behind(A, 0)
+    policy.finished(A, 3.0, overhead=1.0, wrote=True)
+    assert [policy.is_behind(A, elapsed) for elapsed in (0, 0.7, 0.9)] == [True, True, False]
 
 
 def test_a_call_does_not_wait_for_a_link_that_writes_nothing():
@@ -152,6 +229,11 @@ def test_only_a_clearly_better_draft_takes_a_running_ones_core():
     policy, live = scheduler(cores=1), [running(1, A)]
     assert policy.plan([draft(A), draft(B, p=0.6)], live, 0) == Plan()
     assert policy.plan([draft(A, p=0.1), draft(B)], live, 0) == Plan((1,), (Launch(B, None),))
+
+
+def test_a_long_shot_never_takes_a_likely_drafts_core():
+    drafts = draft(A, p=0.9, seconds=0.1), draft(B, p=0.4, seconds=5)
+    assert scheduler(cores=1).plan(drafts, [running(1, A)], 0) == Plan()
 
 
 def test_python_tools_need_slots_but_no_core():

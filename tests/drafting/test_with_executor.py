@@ -1,6 +1,11 @@
 """The drafters driving the real executor and its sandbox."""
 
+import time
+
+import pytest
+
 import inorder
+from inorder._drafting.scheduler import Scheduler
 from tests.drafting.test_streamed import chunk
 
 
@@ -25,6 +30,25 @@ def test_the_default_drafter_has_the_check_ready_after_each_edit(tmp_path):
         run("sed -i s/3/4/ limit.cfg")
         result = run("./check")
     assert (result.stdout, result.reused) == (b"4\n", True), result.reason
+
+
+@pytest.mark.parametrize("behind", [False, True])
+def test_a_call_does_not_wait_for_a_candidate_that_is_behind(tmp_path, monkeypatch, behind):
+    command, offers = "seq 30000000 | tail -1", []
+
+    class Once:
+        def observe(self, step): ...
+
+        def draft(self):
+            offers.append(inorder.Draft((inorder.Call("bash", {"command": command}),), 1.0))
+            return offers if len(offers) == 1 else []
+
+    monkeypatch.setattr(Scheduler, "is_behind", lambda *arguments: behind)
+    with inorder.Shell(tmp_path, Once()) as sh:
+        while not sh._executor._engine._driver.candidates:
+            time.sleep(0.005)
+        result = sh.run(command)
+    assert (result.stdout, "only just begun" in result.reason) == (b"30000000\n", behind)
 
 
 def test_a_streamed_call_runs_before_the_turn_ends_and_lands_only_when_issued(tmp_path):

@@ -2,10 +2,13 @@
 
 import os
 import sys
+import time
 
 import pytest
 
+from inorder import Shell
 from inorder._commands import race
+from inorder._commands.early import CommandEarly
 from inorder._executor.work import Ending
 from inorder._sandbox import Sandbox
 from inorder._sandbox.progress import Progress
@@ -58,6 +61,21 @@ def test_a_stopped_draft_is_charged_the_cpu_that_it_used(sh, log):
 )
 def test_a_starved_candidate_loses_to_a_real_run(now, work, outranked, losing):
     assert race.is_losing(Progress(), now, work, 2.5, outranked=outranked) == losing
+
+
+@pytest.mark.parametrize(
+    ("share", "patience", "reused"), [(1, 0.5, True), (0, 0.5, False), (1, 0.02, False)]
+)
+def test_the_head_waits_longer_for_a_run_that_computes(
+    workspace, monkeypatch, share, patience, reused
+):
+    monkeypatch.setattr(race, "is_losing", lambda *_, **__: False)
+    monkeypatch.setattr(CommandEarly, "cpu", lambda _: share * time.monotonic())
+    command = f"{sys.executable} -SBc 'import time; time.sleep(1.5)'"
+    with Shell(workspace, patience=patience) as sh:
+        sh.speculate(command)
+        result = sh.run(command)
+    assert (result.reused, "stopped waiting" in result.reason) == (reused, not reused)
 
 
 def test_a_losing_candidate_gives_way(sh, monkeypatch):

@@ -5,7 +5,6 @@ run of one may answer another.
 """
 
 import os
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -14,15 +13,10 @@ import attrs
 from inorder._calls.interface import COMMAND_TOOL, Draft
 from inorder._calls.memory import Recent
 from inorder._calls.pipeline import split
-from inorder._drafting.shapes import command_of, gist_of
+from inorder._drafting.shapes import bare, command_of, gist_of
 from inorder._executor.work import Early
 from inorder_core import Call
 
-_WORD = r"""(?:[^\s;&|'"]|'[^']*'|"[^"]*")++"""
-_OPENING = re.compile(
-    rf"\s*(?:(?:cd +(?P<folder>{_WORD})|(?:source|\.|export|set|exec)(?: +(?:2>&1|{_WORD}))+)"
-    rf"\s*(?:&&|;|\n)|timeout +[\d.]+[smh]? )"
-)
 _LONGEST = 2000
 _DUE, _FRESH = 0.9, 0.3
 """Its probability after a change, and when it has been run since the last one."""
@@ -114,17 +108,6 @@ class Checks:
         folders, text = bare(command)
         folder = os.path.join(self.workspace, cwd, *(each.strip("'\"") for each in folders))
         return os.path.normpath(folder), " ".join(text.split())
-
-
-def bare(command: str) -> tuple[list[str], str]:
-    """The folders that a command enters, and its text without what agents put around it."""
-    pipeline = split(command)
-    folders: list[str] = []
-    text = pipeline.head if pipeline else command
-    while opening := _OPENING.match(text):
-        folders += filter(None, [opening["folder"]])
-        text = text[opening.end() :]
-    return folders, text.strip().removesuffix("2>&1").rstrip()
 
 
 def _call(command: str) -> Call:

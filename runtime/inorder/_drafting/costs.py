@@ -77,12 +77,16 @@ class Costs:
         for seen in self._touch(call):
             seen.failures = seen.rests_until = 0
 
+    def was_traced(self, call: Call) -> bool:
+        return self._look(call)[0].slowdown.samples > 1
+
     def only_reads(self, call: Call) -> bool:
         return command_of(call) is not None and self._look(call)[0].writes is False
 
-    def failed(self, call: Call, *, tolerated: int) -> None:
+    def failed(self, call: Call, *, tolerated: int, alone: bool = False) -> None:
         """Rest the call, twice as long each time, and its whole shape if that goes on."""
-        for seen, allowance in zip(self._touch(call), (tolerated, tolerated + 2), strict=True):
+        allowances = (tolerated,) if alone else (tolerated, tolerated + 2)
+        for seen, allowance in zip(self._touch(call), allowances, strict=False):
             seen.failures = min(seen.failures + 1, 16)
             if seen.failures > allowance:
                 rest = min(_LONGEST_REST, 2 ** (seen.failures - allowance + 1))

@@ -12,7 +12,7 @@ from inorder._drafting.event import Event
 _TEST_AFFIX = re.compile(r"^(tests?|spec)[_-]|[._-](tests?|spec)$|(?<=[a-z])Tests?$")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|testing|specs?|__tests__)/")
 _WRITING = re.compile(r"\.write(_text|lines|FileSync)?\(")
-_FEW = 3
+_TEST_FUNCTION = re.compile(r"^def test_", re.MULTILINE)
 _TEXT_LOOKED_AT = 16_384
 _PATH_CHARACTERS = re.compile(r"[\w./+@-]{5,255}")
 
@@ -30,9 +30,13 @@ def subject_of(path: str) -> str:
     return _TEST_AFFIX.sub("", stem_of(path)).lstrip("_")
 
 
+def in_suite(path: str) -> bool:
+    return _TEST_FOLDER.search(path) is not None
+
+
 def is_test(path: str) -> bool:
     """Whether the file belongs to a suite. A loose test_x.py at the top is just a script."""
-    return "/" in path and bool(_TEST_FOLDER.search(path) or _TEST_AFFIX.search(stem_of(path)))
+    return "/" in path and bool(in_suite(path) or _TEST_AFFIX.search(stem_of(path)))
 
 
 class Files:
@@ -45,8 +49,8 @@ class Files:
         """The agent's own files, each with the project's file that it rewrites when run, if any."""
         self.named: list[str] = []
         """The files that the latest call named."""
-        self.shown: list[str] = []
-        """The test files that its output named, if they are few enough to be a choice."""
+        self.loose_test: str | None = None
+        """The agent's latest file, if it only defines tests and so needs a test runner."""
         self.new: list[str] = []
         """Those that it created, as far as anyone has seen."""
 
@@ -58,7 +62,6 @@ class Files:
         words = event.command.words if event.command else ()
         texts = (word.text.partition("::")[0] for word in words)
         named = [*event.named, *filter(looks_like_file, texts), *event.written]
-        self.shown = []
         if "test" in event.output or "spec" in event.output:
             shown = (
                 t for t in _PATH_CHARACTERS.findall(event.output) if "test" in t or "spec" in t
@@ -66,8 +69,6 @@ class Files:
             for text in list(dict.fromkeys(shown))[:32]:
                 if "/" in text and looks_like_file(text):
                     self._note(text)
-                    self.shown += [self.relative(text)] * (extension_of(text) == ".py")
-            self.shown = self.shown[::-1] if len(self.shown) <= _FEW else []
         for path in named:
             self._note(path)
         self.named = [self.relative(path) for path in named]
@@ -75,7 +76,11 @@ class Files:
         for path in own:
             self._made.put(stem_of(path), None)
         for path in own[:1]:
-            self._made[stem_of(path)] = self._rewritten_by(event)
+            texts = (value for value in event.step.call.args.values() if isinstance(value, str))
+            text = " ".join(each[:_TEXT_LOOKED_AT] for each in texts)
+            self._made[stem_of(path)] = self._rewritten_by(text)
+            needs_runner = _TEST_FUNCTION.search(text) and "__main__" not in text
+            self.loose_test = self.relative(path) if needs_runner else None
         if event.command is not None and event.command.runs:
             patched = [p for word in words if (p := self._made.get(stem_of(word.text)))]
             if patched:
@@ -88,6 +93,15 @@ class Files:
 
     def relative(self, path: str) -> str:
         return path.removeprefix(self.root).removeprefix("./")
+
+    def likely_root(self, test: str) -> str:
+        """Tools may name every file in full. The project is what a test shares with its code."""
+        suite = _TEST_FOLDER.search(test) if test.startswith("/") else None
+        root = test[: suite.end(1)] if suite else ""
+        for path in self._by_stem.values() if root else ():
+            shared = posixpath.commonprefix([root, path]).rpartition("/")[0]
+            root = f"{shared}/" if shared else root
+        return root
 
     def called(self, stem: str) -> str | None:
         path = self._by_stem.get(stem)
@@ -109,9 +123,7 @@ class Files:
         whole = tuple(path for path in event.whole if path in written)
         return attrs.evolve(event, written=written, whole=whole)
 
-    def _rewritten_by(self, event: Event) -> str | None:
-        texts = (value for value in event.step.call.args.values() if isinstance(value, str))
-        text = " ".join(each[:_TEXT_LOOKED_AT] for each in texts)
+    def _rewritten_by(self, text: str) -> str | None:
         for path in _PATH_CHARACTERS.findall(text) if _WRITING.search(text) else ():
             known = "/" in path and self._by_stem.get(stem_of(path), "").endswith(path)
             if known and not self.is_agents_own(path):

@@ -17,8 +17,8 @@ from inorder._drafting.runners import Runners
 from inorder._recordings import read_recordings
 from inorder_core import Call
 
-_LEAST_PROBABILITY = 0.06
-_MAX_DRAFTS = 8
+_LEAST_PROBABILITY = 0.04
+_MAX_DRAFTS = 12
 _MAX_CHAIN = 4
 
 
@@ -79,7 +79,7 @@ class HistoryDrafter:
         self._guess()
 
     def _look_around(self, workspace: str) -> None:
-        self._runners.layout = Layout(workspace)
+        self._runners.look_around(Layout(workspace))
 
     def end_task(self) -> None:
         """Forget this task's files and calls, and keep what was learned of the agent's habits."""

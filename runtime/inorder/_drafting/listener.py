@@ -17,6 +17,7 @@ from inorder._drafting.combined import CombinedDrafter, offers
 from inorder._drafting.detached import Detached, members_of
 from inorder._drafting.event import is_source, read_step
 from inorder._drafting.lasting import edit_step
+from inorder._drafting.load import Load
 from inorder._drafting.scheduler import Budget, Launch, Live, Scheduler
 from inorder._drafting.shapes import key_of
 from inorder._drafting.vigil import Vigil
@@ -34,11 +35,14 @@ SETTLE_SECONDS = 5.0
 """How long `settle` waits for a drafter that has yet to finish."""
 _HANDOVER_SECONDS = 0.002  # The agent gets its answer before any drafting competes with it.
 _SLOW_SECONDS = 0.05
+_RIVALRY_SECONDS = 0.5
+"""How often drafts are weighed again while they run beside a candidate that is waited for."""
 _SERVER_SECONDS = 60.0
 """A command of the owner's that has run for this long is taken to be waiting, not working."""
 _LEAST_SHELF_LIFE = NANOSECONDS
 _MOST_EDITS = 4
 _OUTPUT_LENGTH = 8192
+_BEHIND = "record check: its early run had only just begun, and a real one is quicker"
 _CHECKS = (cmd.Cause.DEPENDENCY, cmd.Cause.RECORD, cmd.Cause.EFFECT, cmd.Cause.TIMEOUT)
 
 
@@ -58,6 +62,7 @@ class Drafting(Listener):
         several = len(self._members) != 1
         self._drafter: Drafter = CombinedDrafter(*self._members) if several else self._members[0]
         self._scheduler = Scheduler(budget, cores())
+        self._load = Load()
         self._driver, self._speculation, self._prepare = driver, speculation, prepare
         self._general = general
         if workspace is not None:
@@ -90,7 +95,15 @@ class Drafting(Listener):
     # What the driver reports
 
     def issued(self, ticket: Ticket) -> None:
-        self._scheduler.issued(self._general(ticket.call), self._now())
+        call, now = self._general(ticket.call), self._now()
+        self._scheduler.issued(call, now)
+        is_due = not (ticket._opening or ticket)._waited
+        for early in list(self._driver.candidates.values()) if is_due else ():
+            if early.pinned or early.record is not None or key_of(early.work.call) != key_of(call):
+                continue
+            if self._scheduler.is_behind(call, now - (early.started or 0) / NANOSECONDS):
+                self._driver.discard(early, _BEHIND)
+            self._plan_soon(_SLOW_SECONDS)
 
     def started(self, ticket: Ticket) -> None:
         self._brief = self._loop.call_later(_SLOW_SECONDS, self._proved_slow, context=self._context)
@@ -133,9 +146,11 @@ class Drafting(Listener):
         call, ending, record = early.work.call, early.ending, early.record
         is_check = self.checks is not None and self.checks.named_by(call) is not None
         if early.flaw or record is None or not record.intact:
-            # A check is nearly always running when an edit comes, and that is not its fault.
-            if not (is_check and early.flaw.endswith("changed during the run")):
+            if not early.flaw.endswith("changed during the run"):
                 self._scheduler.failed(call)
+            elif not is_check or ending.seconds < _SLOW_SECONDS:
+                # A check is nearly always running when an edit comes, but seldom just starting.
+                self._scheduler.overtaken(call)
         else:
             wrote = bool(record.writes)
             self._scheduler.finished(call, ending.seconds, ending.overhead, wrote=wrote)
@@ -223,7 +238,11 @@ class Drafting(Listener):
         self._plan()
 
     def _plan_soon(self, seconds: float = _HANDOVER_SECONDS) -> None:
-        if self._next_plan is None and not self._closed:
+        if self._next_plan is not None:
+            if self._next_plan.when() <= self._loop.time() + seconds:
+                return
+            self._next_plan.cancel()
+        if not self._closed:
             self._next_plan = self._loop.call_later(seconds, self._plan, context=self._context)
 
     def _plan(self, *, idle: bool = False) -> None:
@@ -245,6 +264,7 @@ class Drafting(Listener):
                 stale=c.id in stale,
                 pinned=early.pinned or c.action in issued,
                 memory=early.memory,
+                awaited=driver.is_at_head(early, Phase.AWAITING),
             )
             for c in core.candidates
             for early in [driver.candidates[c.id]]
@@ -254,8 +274,8 @@ class Drafting(Listener):
         running += [driver.head().call] if core.phase is Phase.RUNNING else []
         real = list(map(self._general, running))
         drafts, due = self._offered(idle)
-        drafts = [draft for draft in drafts if not any(call in real for call in draft.calls)]
-        plan = self._scheduler.plan(drafts, live, now, real, due)
+        load = self._load.sample(len(real) + sum(each.running for each in live))
+        plan = self._scheduler.plan(drafts, live, now, real, due, load)
         with driver.together():
             for id in plan.drop:
                 assert isinstance(id, int)
@@ -263,6 +283,8 @@ class Drafting(Listener):
                 driver.discard(driver.candidates[id], why)
             for launch in plan.launch:
                 self._launch(launch)
+        if core.phase is Phase.AWAITING and sum(each.running for each in live) > 1:
+            self._plan_soon(_RIVALRY_SECONDS)
 
     def _offered(self, idle: bool) -> tuple[list[Draft], set[str]]:
         """The drafts, with the checks among them, and the keys of the checks that are due."""

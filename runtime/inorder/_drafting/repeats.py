@@ -10,14 +10,15 @@ from inorder._calls.pipeline import split
 from inorder._drafting.event import Event
 from inorder._drafting.files import Files, stem_of, subject_of
 from inorder._drafting.odds import Guess
-from inorder._drafting.shapes import command_of, gist_of, shape_of, with_command
+from inorder._drafting.shapes import bare, command_of, gist_of, shape_of, with_command
 from inorder_core import Call
 
-_OFFERED = 6
+_OFFERED = 10
 _LARGEST_CALL = 8192
 _SLOW_LOOK_SECONDS = 0.25
 _TEST_RUNNER = re.compile(r"test|spec\b|\b(jest|mocha|tap|tape|tox|nox)\b")
-_BY_RECENCY = (0.35, 0.12, 0.05)
+_BY_RECENCY = (0.35, 0.2, 0.1)
+_INTERPRETED = re.compile(r"\$ (python|node|ruby|perl|php)[\d.]*( (?!-m).*)?$")
 
 
 @attrs.define
@@ -40,6 +41,8 @@ class _Past:
     """The call on whose writes it should be drafted."""
     came_after: str | None = None
     """The call that last ran before it, with no edit between."""
+    first: bool = False
+    """It was the task's first run of a file, which as a rule shows the fault to be mended."""
     spent: bool = False
     """It changed source files, as a patching script does, and is unlikely to be run twice."""
 
@@ -100,8 +103,10 @@ class Repeats:
         for index, (key, past) in enumerate(ranked):
             about = any(subject_of(stem) in subjects for stem in past.stems)
             again = past.runs > 1 and any(path in past.prompted_by for path in self._edited[:1])
-            if index < _OFFERED or about or again:
-                yield self._guess(key, past, min(rank, 2), about or again)
+            if shape_of(past.call).endswith(" -c") and past.runs == 1:
+                continue  # A line of code is typed to answer one question.
+            if index < _OFFERED or about or again or past.first:
+                yield self._guess(key, past, 0 if past.first else min(rank, 2), about or again)
                 rank += past.changes < self._changes
         for key, call, tasks in self._favourites if self._changes else ():
             if key not in self._past:
@@ -130,6 +135,7 @@ class Repeats:
         key = event.key if call is event.step.call else gist_of(call)
         past = self._past.touch(key, lambda: _Past(call, frozenset(map(stem_of, named))))
         past.call = call
+        past.first |= bool(named) and not any(each.first for each in self._past.values())
         past.runs += 1
         past.failed, past.seconds = event.step.failed, event.step.seconds
         past.changes, past.prose_changed = self._changes, False
@@ -137,10 +143,11 @@ class Repeats:
             past.streak = past.streak + 1 if past.round == self._round - 1 else 1
             past.round = self._round
         before = self._past.get(self._previous or "") if self._previous != key else None
-        # Two test runs share caches, so a draft of one on the other is lost unless both come.
-        rivals = before is not None and _is_test_run(before.call) and _is_test_run(call)
+        # Two runs share caches, so a draft of one on the other is lost unless both come.
         habitual = self._previous == past.came_after
-        past.follows = self._previous if before and (habitual or not rivals) else None
+        past.follows = None
+        if before and (habitual or _may_build(before.call)) and not _is_respelt(before.call, call):
+            past.follows = self._previous
         past.came_after = self._previous
         past.spent = bool(event.written) and not event.edits and past.runs == 1
         for path in self._edited:
@@ -157,7 +164,7 @@ class Repeats:
                 filtered := split(command_of(past.call) or "") is not None,
             )
             # A filter may have hidden what the agent wanted to see.
-            return Guess(past.call, key, situation, 0.15 if filtered else 0.04, past.seconds)
+            return Guess(past.call, key, situation, 0.15 if filtered else 0.025, past.seconds)
         prior = _BY_RECENCY[rank]
         concerned = related or past.changes < self._project_changed_at
         if concerned and past.streak > 1 and past.round == self._round - 1:
@@ -165,13 +172,22 @@ class Repeats:
             prior = (0.55 if past.streak == 2 else 0.7) * (0.5 if rank else 1)
             return Guess(past.call, key, situation, prior, past.seconds)
         odds = prior / (1 - prior) * (2 if past.failed else 1) * 1.5 ** min(past.runs - 1, 4)
-        odds *= 2.5 if related else 1 if concerned else 0.15
+        odds *= 2.5 if related else 1 if concerned else 0.2
         situation = ("repeat", rank, past.failed, past.runs > 1, related, concerned)
         return Guess(past.call, key, situation, odds / (1 + odds), past.seconds)
 
 
-def _is_test_run(call: Call) -> bool:
-    return _TEST_RUNNER.search(shape_of(call)) is not None
+def _is_respelt(before: Call, call: Call) -> bool:
+    """`make 2>&1 | tail` after `make` is a second look, and next time only one of them comes."""
+    first, second = command_of(before), command_of(call)
+    if first is None or second is None or before.args.get("cwd") != call.args.get("cwd"):
+        return False
+    return bare(first) == bare(second)
+
+
+def _may_build(call: Call) -> bool:
+    shape = shape_of(call)
+    return not (_TEST_RUNNER.search(shape) or _INTERPRETED.match(shape))
 
 
 def _repeatable(event: Event) -> Call | None:

@@ -13,6 +13,7 @@ import attrs
 from inorder._calls.interface import Draft
 from inorder._calls.memory import Recent
 from inorder._drafting.costs import Cost, Costs
+from inorder._drafting.load import UNKNOWN
 from inorder._drafting.pace import Pace
 from inorder._drafting.shapes import command_of, key_of
 from inorder_core import Call
@@ -20,8 +21,12 @@ from inorder_core import Call
 MAX_DRAFTS = 64
 """A plan looks at no more drafts than this."""
 
-_CPU_PRICE = 0.1
-"""The seconds of waiting that a wasted second of CPU is taken to cost, while it is plentiful."""
+_IDLE_PRICE, _BUSY_PRICE = 0.02, 0.15
+"""The seconds of waiting that a wasted second of CPU is taken to cost, with the allowance full."""
+_LEAST_LEAD = 0.2
+_LIKELY = 0.5
+_RESERVE = 0.75
+"""The share of the allowance that is not spent on keeping an unlikely check ready."""
 _BURST_SECONDS = 60.0
 """How much unspent allowance of waste can be saved up, in seconds of wall time."""
 _PATIENCE = 8
@@ -71,6 +76,8 @@ class Live:
     pinned: bool = False
     """The agent issued it or the user asked for it, so the scheduler leaves it alone."""
     memory: int = 0
+    awaited: bool = False
+    """The agent is waiting for it, so it has a real call's claim to a core."""
 
 
 @attrs.frozen
@@ -115,10 +122,16 @@ class Scheduler:
         self._promised = self._delivered = 0.0
         self._allowance = budget.wasted_cpu * _BURST_SECONDS
         self._allowance_at: float | None = None
+        self._load = UNKNOWN
 
     def issued(self, call: Call, now: float) -> None:
         """The agent has issued a call."""
         self._pace.issued(now, guessed=bool(self._on_offer) and key_of(call) in self._on_offer)
+
+    def is_behind(self, call: Call, elapsed: float) -> bool:
+        """Whether a real run, started now, should end before a candidate that is this far along."""
+        cost = self._costs.of(call)
+        return self._costs.was_traced(call) and cost.early - elapsed > cost.real + _LEAST_LEAD
 
     def ran(self, call: Call, seconds: float, now: float) -> None:
         """A call was answered by running it for real."""
@@ -147,6 +160,10 @@ class Scheduler:
         """A candidate could not start, or met a barrier or a limit."""
         self._costs.failed(call, tolerated=1)  # Once may be an edit that landed in mid-run.
 
+    def overtaken(self, call: Call) -> None:
+        """Something changed under a candidate as it ran, which says nothing of calls like it."""
+        self._costs.failed(call, tolerated=2, alone=True)
+
     def discarded(self, call: Call, cpu_seconds: float, *, rejected: bool = False) -> None:
         """A candidate was thrown away; `rejected` if its call had come and a check failed."""
         self._allowance -= cpu_seconds
@@ -161,15 +178,18 @@ class Scheduler:
         now: float,
         real: Sequence[Call] = (),
         due: Container[str] = (),
+        load: float = UNKNOWN,
     ) -> Plan:
         """Decide, given the latest drafts, all candidates, and the calls now running for real.
 
         `due` has the keys of the calls to run even if that seems not to pay, where there is room.
+        `load` is the share of the machine that other programs want.
         """
+        self._load = load
         self._accrue(now)
         pool = _Pool(live)
         pool.drop(each.id for each in live if each.stale and not each.pinned)
-        wants = self._appraise(drafts, pool, now, due)
+        wants = self._appraise(drafts, pool, now, real, due)
         self._last_drafted = {
             id: self._answers if id in pool.values else self._last_drafted.get(id, self._answers)
             for id in pool.kept
@@ -181,6 +201,10 @@ class Scheduler:
         )
         seconds = (self._costs.of(call).real for call in real if command_of(call) is not None)
         slow = [each for each in seconds if each > _BRIEF_SECONDS]
+        for each in live:
+            if each.awaited and command_of(each.call) is not None:
+                # What is left of it. One that is overdue is taken to need as much again.
+                slow.append(abs(self._costs.of(each.call).early - (now - each.started)))
         self._make_way(pool, slow)
         self._shed(pool)
         launches = self._admit(wants, pool, len(slow))
@@ -206,8 +230,17 @@ class Scheduler:
         self._allowance = min(rate * _BURST_SECONDS, self._allowance + rate * elapsed)
         self._allowance_at = now
 
+    def _left(self) -> float:
+        """The share of the allowance of waste."""
+        return max(0.0, self._allowance) / (self._budget.wasted_cpu * _BURST_SECONDS or 1)
+
     def _appraise(
-        self, drafts: Sequence[Draft], pool: "_Pool", now: float, due: Container[str]
+        self,
+        drafts: Sequence[Draft],
+        pool: "_Pool",
+        now: float,
+        real: Sequence[Call],
+        due: Container[str],
     ) -> list[_Want]:
         """Credit each draft's value to the candidates that serve it, and want the next link."""
         wants: dict[tuple[Hashable, str], _Want] = {}
@@ -216,6 +249,8 @@ class Scheduler:
                 continue
             self._on_offer.update(map(key_of, offered.calls))
             draft = self._shortened(offered, pool)
+            if any(call in real for call in draft.calls):
+                continue
             chain = pool.serving(draft.calls)
             missing = draft.calls[len(chain) :]
             if any(map(self._costs.resting, missing)):
@@ -227,10 +262,13 @@ class Scheduler:
             costs = [self._costs.of(call) for call in draft.calls[:-1]]
             costs.append(self._costs.of(draft.calls[-1], draft.seconds))
             value = self._value(draft, costs, len(chain), ahead)
-            if key_of(draft.calls[-1]) in due:
+            affordable = draft.probability >= _LIKELY or self._left() > _RESERVE
+            if affordable and key_of(draft.calls[-1]) in due:
                 value = max(value, _LEAST_VALUE * draft.probability)
             for link in chain:
                 pool.values[link.id] = max(value, pool.values.get(link.id, 0.0))
+                if link.running and draft.probability >= _LIKELY:
+                    pool.likely.add(link.id)
             if missing and value > 0 and not (chain and chain[-1].running):
                 launch = Launch(missing[0], chain[-1].id if chain else None)
                 key = (launch.parent, key_of(launch.call))
@@ -258,8 +296,8 @@ class Scheduler:
         chance = min(1.0, draft.probability) * trust
         unstarted = costs[started:]
         # As the allowance runs down its price rises, which keeps the rest for the best drafts.
-        left = self._allowance / (self._budget.wasted_cpu * _BURST_SECONDS or 1)
-        rate = _CPU_PRICE / max(left, 0.1)
+        plentiful = _IDLE_PRICE * (_BUSY_PRICE / _IDLE_PRICE) ** self._load
+        rate = plentiful ** self._left()
         price = sum(0.2 * cost.launch + (1 - chance) * cost.early * rate for cost in unstarted)
         return chance * hidden - price
 
@@ -284,18 +322,21 @@ class Scheduler:
 
     def _admit(self, wants: list[_Want], pool: "_Pool", real: int) -> tuple[Launch, ...]:
         launches: list[Launch] = []
+        has_likely = bool(pool.likely)
         for want in wants:
             call, parent = want.launch.call, want.launch.parent
             if (self._allowance <= 0 and want.probability < 1) or parent in pool.dropped:
                 continue
             commands = sum(command_of(launch.call) is not None for launch in launches)
-            sure = (
-                self._pace.thinking and not real and want.value > _SPARE_CORE_YIELD * want.seconds
-            )
-            cores = self._cores if sure else self._lanes - real
+            is_likely = want.probability >= _LIKELY
+            sure = want.value > _SPARE_CORE_YIELD * want.seconds
+            harmless = self._load == 0 and (is_likely or not has_likely)
+            spare = self._pace.thinking and not real and (sure or harmless)
+            cores = self._cores if spare else self._lanes - real
             no_core = command_of(call) is not None and pool.busy() + commands >= cores
             if no_core or len(pool.drafted()) + len(launches) >= self._budget.slots:
                 needed = {parent, *(launch.parent for launch in launches)}
+                needed |= set() if is_likely else pool.likely
                 victim = pool.cheapest(on_core=no_core, sparing=needed)
                 if victim is None or pool.value(victim) * _PREEMPTION_MARGIN >= want.value:
                     continue
@@ -303,6 +344,7 @@ class Scheduler:
                     continue  # It would get only the spare core.
                 pool.drop([victim.id])
             launches.append(want.launch)
+            has_likely |= is_likely
             self._promises.put(key_of(call), want.probability)
         return tuple(launches)
 
@@ -314,6 +356,8 @@ class _Pool:
         self.kept = {each.id: each for each in live}
         self.dropped: list[Hashable] = []
         self.values: dict[Hashable, float] = {}
+        self.likely: set[Hashable] = set()
+        """The running candidates of likely drafts, which a long shot must not stop or slow."""
         self._keys = {each.id: key_of(each.call) for each in live}
 
     def drafted(self) -> list[Live]:
@@ -362,4 +406,4 @@ class _Pool:
 
 
 def _uses_core(candidate: Live) -> bool:
-    return candidate.running and command_of(candidate.call) is not None
+    return candidate.running and not candidate.awaited and command_of(candidate.call) is not None

@@ -1,6 +1,7 @@
 """Telling calls apart, and telling which are alike."""
 
 import hashlib
+import re
 
 from inorder._calls.interface import COMMAND_TOOL
 from inorder._calls.pipeline import split
@@ -8,6 +9,11 @@ from inorder._drafting.commands import parse
 from inorder_core import Call
 
 _LONGEST_KEY = 200
+_WORD = r"""(?:[^\s;&|'"]|'[^']*'|"[^"]*")++"""
+_OPENING = re.compile(
+    rf"\s*(?:(?:cd +(?P<folder>{_WORD})|(?:source|\.|export|set|exec)(?: +(?:2>&1|{_WORD}))+)"
+    rf"\s*(?:&&|;|\n)|timeout +[\d.]+[smh]? )"
+)
 
 
 def command_of(call: Call) -> str | None:
@@ -29,6 +35,17 @@ def gist_of(call: Call) -> str:
     """Like `key_of`, but the same whatever filter shows a command's output."""
     pipeline = split(command_of(call) or "")
     return key_of(with_command(call, pipeline.unfiltered) if pipeline else call)
+
+
+def bare(command: str) -> tuple[list[str], str]:
+    """The folders that a command enters, and its text without what agents put around it."""
+    pipeline = split(command)
+    folders: list[str] = []
+    text = pipeline.head if pipeline else command
+    while opening := _OPENING.match(text):
+        folders += filter(None, [opening["folder"]])
+        text = text[opening.end() :]
+    return folders, text.strip().removesuffix("2>&1").rstrip()
 
 
 def shape_of(call: Call) -> str:

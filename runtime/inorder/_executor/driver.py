@@ -415,6 +415,7 @@ class Driver:
 
     def _promote(self, early: Early, writes: Sequence[str]) -> None:
         call = self.controller.head
+        self.head()._promoting = True
         events = early.promote(call, writes) if self._promotable else iter([ev.Failed(call, "")])
         self._advance(early, events)
 

@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
+import attrs
+
 from inorder._calls.memory import Recent
 from inorder._executor.work import Early, Ending, Work
 from inorder_core.driver import NANOSECONDS, Controller, Phase
@@ -11,6 +13,23 @@ from inorder_core.driver import events as ev
 
 _WATCH_SECONDS = 0.05
 _WATCH_SHARE = 0.1  # Of one core, which the waiting agent is not using.
+_EXTENSIONS = 9
+"""How often the wait begins again for a run that computes. It may be spinning, so not for ever."""
+_COMPUTING = 0.25  # Of one core.
+
+
+@attrs.frozen
+class _Wait:
+    began: float
+    cpu: float
+    """What the candidate had used by then."""
+    deadline: float
+    last_deadline: float
+
+    def renewed(self, now: float, cpu: float, seconds: float) -> "_Wait":
+        if now < self.deadline or cpu - self.cpu <= _COMPUTING * (now - self.began):
+            return self
+        return _Wait(now, cpu, min(now + seconds, self.last_deadline), self.last_deadline)
 
 
 class Patience:
@@ -39,7 +58,9 @@ class Patience:
         # Giving up on a slow run that was about to end is the costliest mistake here.
         expected = 2 * self._costs.get(work.action.key, (0.0, 0.0))[0] - elapsed
         wait = min(max(self._seconds, elapsed, expected), work.timeout - elapsed)
-        self._watch(early, since, time.monotonic() + wait)
+        now = time.monotonic()
+        last = now + min(wait + _EXTENSIONS * self._seconds, work.timeout - elapsed)
+        self._watch(early, since, _Wait(now, early.cpu(), now + wait, last))
 
     def await_probe(self, early: Early) -> None:
         if self._is_at_head(early, Phase.VALIDATING):
@@ -54,18 +75,19 @@ class Patience:
         self.end()
         self._timer = asyncio.get_running_loop().call_later(seconds, function, *args)
 
-    def _watch(self, early: Early, since: int, deadline: float) -> None:
+    def _watch(self, early: Early, since: int, wait: _Wait) -> None:
         """Wait for a running candidate, but not for one that is sure to be rejected."""
         if not self._is_at_head(early, Phase.AWAITING):
             return
-        before = time.thread_time()
+        before, now = time.thread_time(), time.monotonic()
+        wait = wait.renewed(now, early.cpu(), self._seconds)
         if why := self._doom(early, since):
             self._discard(early, why)
-        elif (left := deadline - time.monotonic()) <= 0:
+        elif (left := wait.deadline - now) <= 0:
             self._time_out(early, Phase.AWAITING)
         else:
             pause = max(_WATCH_SECONDS, (time.thread_time() - before) / _WATCH_SHARE)
-            self._arm(min(pause, left), self._watch, early, since, deadline)
+            self._arm(min(pause, left), self._watch, early, since, wait)
 
     def _doom(self, early: Early, since: int) -> str | None:
         candidate = self._controller.candidate(early.id)

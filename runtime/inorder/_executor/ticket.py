@@ -14,8 +14,8 @@ from inorder_core.driver import NONE
 class Ticket:
     """A call's place in the order. Await it for the call's `Result`.
 
-    Cancelling a task that awaits it cancels the call. If that is a command or an async tool, the
-    task ends only when the run has.
+    Cancelling a task that awaits it cancels the call. If that is a command or an async tool, or its
+    writes are landing, the task ends only when the call has.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Ticket:
         self._ending: Ending | None = None
         self._reason = ""
         self._waited = False  # Whether anything could happen between its issue and its turn.
-        self._stopping = False
+        self._stopping = self._promoting = False
         self._unjournalled = False
         self._launches = 0
         self._opening: Ticket | None = None  # The call for `work.opening`.
@@ -62,20 +62,20 @@ class Ticket:
         before, self._began = first._answer.result(), first._began
         if first._work.declined:
             return evolve(result, reason=before.reason) if self._ending else result
-        if self._ending is None:
-            return result
         if first._reused is None:  # Its promotion failed, so the second part had no input.
-            return evolve(before, call=self.call)
+            return evolve(before, call=self.call) if self._ending else result
         self._reused = first._reused
         self._ending = evolve(first._reused.ending, value=result.value)
-        outcome = before.outcome if result.outcome is Outcome.COMMITTED else result.outcome
+        stands = result.outcome is Outcome.COMMITTED or before.outcome is Outcome.PARTIAL
+        outcome = before.outcome if stands else result.outcome
         return evolve(before, call=self.call, outcome=outcome, value=result.value)
 
     async def _wait(self) -> Result:
         return (await results_of([self]))[0]
 
     async def _stopped(self) -> None:
-        if self._run is not None and self._run.interruptible and not self.done():
+        landing = self._promoting or (self._opening is not None and self._opening._promoting)
+        if (landing if self._run is None else self._run.interruptible) and not self.done():
             await asyncio.wait([self._answer])
 
 

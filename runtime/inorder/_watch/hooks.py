@@ -20,7 +20,7 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from inorder._drafting.checks import bare
+from inorder._drafting.shapes import bare
 from inorder._watch import jsonc
 
 Files = dict[Path, str | None]

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from inorder._config.settings import MAX_STRING_LENGTH
-from inorder._drafting.checks import bare
 from inorder._drafting.event import read_step
-from inorder._drafting.shapes import command_of
+from inorder._drafting.shapes import bare, command_of
 from inorder._recordings import read_recordings
 from inorder._recordings.reader import logged
 from inorder._sandbox.policy import never_reusable
