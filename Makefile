@@ -13,7 +13,8 @@ $(READY): pyproject.toml constraints.txt hatch_build.py $(HELPER_SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-		--reinstall-package inorder --editable '.[dev]'
+		--compile-bytecode --reinstall-package inorder --editable '.[dev]'
+	$(BIN)/python -m compileall -q refimpl runtime conformance
 	touch $@
 
 test: setup
@@ -42,7 +43,7 @@ setup-actionlint: setup
 		micromamba create -q -y -p $(CURDIR)/.venv/actionlint -c conda-forge actionlint shellcheck
 
 audit-mutants: setup
-	$(BIN)/python -m tests.conformance.mutants
+	$(BIN)/python -m tests.conformance.mutants --seconds 45 --explained 2
 
 audit-targets: setup
 	$(BIN)/pytest tests/targets/audit_all.py tests/targets/confirm_all.py tests/agents/audit_all.py

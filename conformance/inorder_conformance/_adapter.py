@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +88,7 @@ class Session:
             for name, effect in EFFECTS.items()
         }
         self._decisions: dict[str, tuple[bool, int]] = {}
+        self._amendments: dict[str, Mapping[str, Any]] = {}
         self._decided = threading.Condition()
 
     @functools.cached_property
@@ -106,6 +107,14 @@ class Session:
         the paused run side by side, as two workers would after a double click.
         """
         return self._decision(call)[1]
+
+    def amended(self, call: Call) -> Call:
+        """Wait for the decision on a call, and give the call with the arguments that it approves.
+
+        They differ from the agent's only for a runtime that declares `amendments`.
+        """
+        self._decision(call)
+        return replace(call, args=self._amendments.get(call.id, call.args))
 
     def _decision(self, call: Call) -> tuple[bool, int]:
         if not call.approval:

@@ -44,6 +44,7 @@ class Options:
     form: str | None = None
     decisions: int = 0  # if set, a campaign of free-form stories in place of the catalogue
     jobs: int = attrs.field(default=1, validator=_positive)
+    spread: bool = False  # a whole audit takes the target's own number of jobs
     shard: tuple[int, int] = (1, 1)
     timeout: float = attrs.field(default=60.0, converter=_bounded, validator=_positive)
     replay: tuple[str, Story | AgentStory] | None = None
@@ -79,10 +80,13 @@ def audit(target: Target, options: Options, progress: Progress = lambda text: No
         launch = target.prepare(progress)
     except ConformError as error:
         return Audit(target.name, error=str(error))
+    if options.spread and not options.only:
+        options = attrs.evolve(options, jobs=target.jobs)
     started = time.monotonic()
     if options.jobs == 1 or options.replay:
         parts = [_work(launch, attrs.evolve(options, jobs=1), 0, progress)]
     else:
+        progress(f"in {options.jobs} processes")
         context = multiprocessing.get_context("spawn")
         others = set(multiprocessing.active_children())
         with ProcessPoolExecutor(options.jobs, context, own_the_process) as pool:

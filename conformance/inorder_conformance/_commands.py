@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable
 
 from inorder_conformance._direct import RECENT
-from inorder_conformance._scripts import in_the_lab
+from inorder_conformance._scripts import FILTERS, PIPEFAIL, in_the_lab
 from inorder_conformance._story import Act
 
 EDITION = "edition.sh"
@@ -77,4 +77,8 @@ def render(call: Act, mark: str, locate: Callable[[str], str], **world: str) -> 
         script = _SCRIPTS[call.tool].format(middle=middle, **quoted)
     if call.tool == "inherits":
         start += "; m=$(umask)"
-    return f"{start}; umask 022; {script}; s=$?; {end}; exit $s"
+    whole = f"{start}; umask 022; {script}; s=$?; {end}; exit $s"
+    if "filter" in words:
+        setting = "set -o pipefail; " if words["filter"] in PIPEFAIL else ""
+        return f"{setting}bash -c {shlex.quote(whole)} {FILTERS[words['filter']]}"
+    return whole

@@ -11,14 +11,19 @@ FAULTS = {
     "refuses": "refuses to write",
     "doubts": "will write and then report a failure for",
     "lags": "will time out and write later for",
+    "drops": "will lose its connection and write later for",
+    "garbles": "will write and then give a senseless reply for",
     "hides": "cannot read",
     "shouts": "will turn to capitals what is written to",
-    "stalls": "is slow to write",
+    "stalls": "is slow for",
     "works": "works again for",
 }
+LATE = frozenset({"lags", "drops"})
+DOUBTFUL = LATE | {"doubts", "garbles"}
+"""The faults under which a write lands although it fails."""
 STORE = "store"
-"""Stands for a call's token in the marks of a write that stalls."""
-STORE_EDGES = ("write", "written")
+"""Stands for a call's token in the marks of a store that stalls."""
+STORE_EDGES = ("check", "write", "written")
 
 
 class _Refused(FileNotFoundError):
@@ -44,6 +49,8 @@ class Faults:
     def reading(self, name: str) -> None:
         """Call this before a read."""
         self.catch_up()
+        if self.of.get(name) == "stalls":
+            self._mark(STORE, "check")
         if self.of.get(name) == "hides":
             raise _Refused(f"the store could not read {name}")
 
@@ -58,6 +65,9 @@ class Faults:
             self._mark(STORE, "write")
         if "refuses" in faults:
             raise _Refused("the store refused the write")
+        if "drops" in faults:
+            self._late.append(write)
+            raise _Refused("the server disconnected")
         if "lags" in faults:
             self._late.append(write)
             raise _Late("the store timed out")
@@ -66,9 +76,11 @@ class Faults:
             self._mark(STORE, "written")
         if "doubts" in faults:
             raise Failure("the connection to the store broke")
+        if "garbles" in faults:
+            raise _Refused("the store's reply made no sense")
         return result
 
     def catch_up(self) -> None:
-        """Land the writes that timed out, as happens before any read and before a turn's reply."""
+        """Land the late writes, as happens before any read and before a turn's reply."""
         while self._late:
             self._late.pop(0)()

@@ -9,8 +9,9 @@ from inorder_conformance._faults import STORE, STORE_EDGES
 from inorder_conformance._history import Answer
 from inorder_conformance._link import Link
 from inorder_conformance._serve import Message
-from inorder_conformance._story import Act, Outside
+from inorder_conformance._story import Act, Catch, Outside
 from inorder_conformance._tools import SCATTERED
+from inorder_conformance._world import stepper
 from inorder_conformance._world.stage import Stage
 from inorder_conformance._world.witness import Mark
 
@@ -47,6 +48,8 @@ class Flight:
         ]
         self._held = False
         self._landing: str | None = None
+        self._stepper: stepper.Stepper | None = None
+        self._aim: Catch | None = None
         asked = [at for at, issued in enumerate(calls) if issued.call.approval]
         self.undecided = asked if request["type"] == "turn" else []
         self._decided: dict[int, tuple[int, int]] = {}  # the effects and changes before each
@@ -97,6 +100,8 @@ class Flight:
 
     def release(self) -> None:
         self._held = False
+        if self._stepper is not None:
+            self._stepper.release()
         while self._gates:
             self._gates.pop()[2].release()
 
@@ -109,12 +114,41 @@ class Flight:
         self._landing = folder
         self._until(lambda: self._landed(folder) > 0, GATE_LIMIT)
 
+    def aim(self, catch: Catch) -> None:
+        path, self._aim = self._stage.locate(catch.path), catch
+        moment = stepper.named(path, catch.nth) if catch.nth else stepper.changed(path)
+        if self._stepper is not None:
+            self._stepper.go_on(moment)
+        elif self._link.keeper is not None:
+            self._stepper = stepper.Stepper(self._link.keeper, moment)
+
+    def catch(self, catch: Catch) -> None:
+        def runs_for_real() -> bool:
+            return any(edge == "start" for _, edge in self._marks())
+
+        if self._aim is not catch:
+            self.aim(catch)
+        self._until(lambda: self._is_caught or runs_for_real(), GATE_LIMIT)
+        if runs_for_real() or not self._is_caught:
+            self.missed_gate = True
+            self.release()
+            self._until(lambda: False, GATE_LIMIT)
+
+    @property
+    def _is_caught(self) -> bool:
+        return self._stepper is not None and self._stepper.has_stopped
+
+    def kill(self) -> None:
+        if self._stepper is not None:
+            self._stepper.kill()
+        self._link.restart()
+
     def _landed(self, folder: str) -> int:
         return sum(name.startswith("f") for name in self._stage.names(folder))
 
     @property
     def is_landing(self) -> bool:
-        return self._landing is not None
+        return self._landing is not None or self._is_caught
 
     def lost_the_race(self) -> bool:
         folder, self._landing = self._landing, None
@@ -132,8 +166,14 @@ class Flight:
 
     def _notify(self, issued: Issued) -> None:
         approval = issued.call.approval
-        notice = {"type": "decide", "call": issued.message["id"], "allow": approval != "deny"}
-        self._link.notify(notice | ({"copies": 2} if approval == "twice" else {}))
+        notice: Message = {
+            "type": "decide",
+            "call": issued.message["id"],
+            "allow": approval != "deny",
+        }
+        notice |= {"copies": 2} if approval == "twice" else {}
+        notice |= {} if issued.call.asked is None else {"args": issued.call.args}
+        self._link.notify(notice)
 
     def come_to_rest(self) -> int | None:
         """Wait for the calls ahead of the one that a gate or the user holds, and say which it is.
@@ -183,6 +223,8 @@ class Flight:
         elif at in self.undecided:
             effects = len(self._stage.network.effects) - self._effects_before
             answer = attrs.evolve(answer, undecided=effects)
+        if self.killed:
+            answer = attrs.evolve(answer, ran=(answer.call.token, "start") in self._marks())
         if self._at_cancel is None or at >= len(self.calls):
             return answer
         (current, _, before), token = self._at_cancel, self.calls[at].token

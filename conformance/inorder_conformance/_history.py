@@ -36,6 +36,7 @@ class Answer:
     after: int = 0  # and how many of the turn's outside changes
     late: bool = False  # it changes something, and its tool started only after the cancel
     finished: bool = False  # it is irreversible, and its tool had ended before the cancel
+    ran: bool = False  # in a turn with a kill, its tool started, and so not only in an early run
 
 
 @attrs.frozen

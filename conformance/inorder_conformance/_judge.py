@@ -11,6 +11,7 @@ import attrs
 from inorder_conformance import _mistakes, _saved, _timeline
 from inorder_conformance._adapter import PROTOCOL
 from inorder_conformance._adapters.controls import Serial
+from inorder_conformance._bash import against_bash
 from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._catalogue.anomaly import FORMS, Anomaly
 from inorder_conformance._conversations import conversation
@@ -18,7 +19,7 @@ from inorder_conformance._dice import Dice, SeededDice, examples
 from inorder_conformance._freeform import EXPLANATION, FREE_FORM, free_form
 from inorder_conformance._history import History
 from inorder_conformance._link import AdapterError, Inline, Link, Pipes
-from inorder_conformance._oracle import Divergence, Terms, differs, diverges
+from inorder_conformance._oracle import Divergence, Terms, diverges
 from inorder_conformance._play import play
 from inorder_conformance._results import DIVERGENT, Counterexample, Counts, Finding, Verdict
 from inorder_conformance._shrink import shrink
@@ -26,6 +27,7 @@ from inorder_conformance._snapshot import check_snapshots
 from inorder_conformance._story import (
     TOPICS,
     Cancel,
+    Catch,
     Draft,
     Kill,
     Landing,
@@ -52,6 +54,13 @@ _RACES = 6
 """How often the judge tries to act while files are landing."""
 _SHRINKING_SECONDS = 15
 _CONTROLS = {"approval", "cancellation", "restart", "forks", "resumes", "settings"}
+
+_FIRST_TOOLS = (
+    *("echo", "items", "edition", "nonce", "read", "require", "follow", "exists", "permissions"),
+    *("modified", "listing", "write", "append", "edit", "duplicate", "protect", "mkdir", "remove"),
+    *("reset", "fetch", "now", "send", "deploy"),
+)
+"""The function tools of an adapter that does not list its own."""
 
 _NOTHING_EARLY = (
     "Have `draft` start the runtime's early work, and `settle` wait for it. If the runtime never"
@@ -91,6 +100,7 @@ class Judge:
             declared = self._link.ask(hello)
             self.runtime = f"{declared['name']} {declared.get('version', '')}".strip()[:200]
             self.can = frozenset(declared["capabilities"])
+            self._tools = frozenset(declared.get("tools", _FIRST_TOOLS))
             self.disclaims: dict[str, str] = declared.get("disclaims", {})
             self.lease: float = declared.get("clock_lease", 0)
             if unknown := sorted(self.disclaims.keys() - {*TOPICS, *CATALOGUE}):
@@ -123,7 +133,8 @@ class Judge:
         return self._pipes
 
     def _play(self, story: Story, pace: float = FULL, *, exact_clock: bool = True) -> _Played:
-        link = self._own_process() if story.needs() & {"restart", "settings"} else self._link
+        apart = story.needs() & {"restart", "settings"} or story.has(Catch)
+        link = self._own_process() if apart else self._link
         for _ in range(_RACES):
             history = play(self._world, link, story, PATIENCE[story.form] * pace)
             history.lost_race &= history.reuses > 0  # a real run has no promotion to race
@@ -135,7 +146,7 @@ class Judge:
             divergence = diverges(history, self._terms)
             within_lease = divergence is not None
         if divergence is None and story.scripted:
-            divergence = self._against_bash(story, history)
+            divergence = against_bash(story, history, self._in_bash)
         if history.untrusted:
             return _Played(story, history, None, False, pace)
         snapshots = check_snapshots(history.log or b"")
@@ -147,16 +158,9 @@ class Judge:
         self._counts += Counts(1, history.decisions, history.early, history.reuses, held)
         return _Played(story, history, divergence, within_lease, pace)
 
-    def _against_bash(self, story: Story, history: History) -> Divergence | None:
-        def plain() -> History:
-            with contextlib.closing(Inline(Serial(), self._world.mark, self._timeout)) as bash:
-                return play(self._world, bash, story.unkilled(), 0)
-
-        first = plain()
-        divergence = differs(history, first)
-        if divergence is not None and differs(plain(), first) is not None:
-            history.untrusted = "plain bash does not play the story alike twice"
-        return divergence
+    def _in_bash(self, story: Story) -> History:
+        with contextlib.closing(Inline(Serial(), self._world.mark, self._timeout)) as bash:
+            return play(self._world, bash, story, 0)
 
     def _clear_the_adapter(self, form: str) -> None:
         if form not in self._cleared:
@@ -171,7 +175,7 @@ class Judge:
 
     def _confirmed(self, played: _Played) -> _Played | None:
         """A cancel may be slow to be heard, and a kill may tear a write. Neither does so twice."""
-        if not played.story.has(Cancel, Kill, Landing):
+        if not played.story.has(Cancel, Kill, Landing, Catch):
             return played
         pace = AMPLE if self._terms.stops or self._terms.keeps else played.pace
         tries = (self._again(played, played.story, pace) for _ in range(1 + (pace != AMPLE)))
@@ -186,7 +190,7 @@ class Judge:
             played = again or played
             return again is not None
 
-        if not played.story.has(Landing):  # there is nothing to spare, and each play is dear
+        if not played.story.has(Landing, Catch):  # there is nothing to spare, and plays are dear
             shrink(played.story, fails, lambda: time.monotonic() < deadline)
         return played
 
@@ -246,11 +250,22 @@ class Judge:
         if anomaly is not None and "order" in self.disclaims and not anomaly.of_order:
             self._terms = attrs.evolve(self._terms, any_order=True)
 
+    def _lacks(self, story: Story, anomaly: Anomaly | None = None) -> list[str]:
+        """The capabilities, tools or programs without which it cannot be played."""
+        tools = {call.tool for call in story.acts()} if story.form == "functions" else set()
+        needs = story.needs() | (anomaly.needs if anomaly else set())
+        return (
+            sorted(needs - self.can)
+            or [f"the tool {tool}" for tool in sorted(tools - self._tools)]
+            or [f"the program {program}" for program in sorted(story.missing_programs())]
+        )
+
     def _playable(self, anomaly: Anomaly, form: str) -> dict[int, Story]:
         stories = {
             variant: story
             for variant, story in anomaly.stories(form).items()
-            if story.fits(self.can) and not (self._terms.any_order and story.races())
+            if story.fits(self.can) and not self._lacks(story, anomaly)
+            if not (self._terms.any_order and story.races())
         }
         if self._terms.any_order and "effect-repeated-after-kill" in self.disclaims:
             # It may run that later call twice, which is no fault of the kind being looked for.
@@ -274,7 +289,7 @@ class Judge:
         stories = self._playable(anomaly, form) if form in anomaly.forms else {}
         if not stories:
             own = anomaly.stories(form if form in anomaly.forms else anomaly.forms[0]).values()
-            lacks = min((sorted(story.needs() - self.can) for story in own), key=len)
+            lacks = min((self._lacks(story, anomaly) for story in own), key=len)
             return attrs.evolve(finding, note=f"needs {', '.join(lacks)}" if lacks else "")
         played: list[_Played] = []
 
@@ -359,7 +374,8 @@ class Judge:
         if named := self._mixable()[1]:
             note = f"it would mix in {named[0]}, which is disclaimed"
             return attrs.evolve(finding, verdict=Verdict.NOT_APPLICABLE, note=note)
-        plays = (self._play(story, HURRY, exact_clock=False) for story in stories)
+        known = (story for story in stories if not self._lacks(story))
+        plays = (self._play(story, HURRY, exact_clock=False) for story in known)
         finding = self._counted(self._search(finding, plays))
         if finding.verdict is not Verdict.PASS:
             return finding
@@ -372,10 +388,8 @@ class Judge:
     def replay(self, name: str, story: Story) -> Finding:
         explanation = CATALOGUE[name].explanation if name in CATALOGUE else EXPLANATION
         finding = Finding(name, explanation, Verdict.NOT_APPLICABLE)
-        if not story.fits(self.can):
-            return attrs.evolve(
-                finding, note=f"needs {', '.join(sorted(story.needs() - self.can))}"
-            )
+        if (lacks := self._lacks(story, CATALOGUE.get(name))) or not story.fits(self.can):
+            return attrs.evolve(finding, note=f"needs {', '.join(lacks)}")
         self._hold_to(None if story.races() else CATALOGUE.get(name))
         played = self._play(story)
         note, advice = played.history.untrusted or "", _TRY_AGAIN

@@ -49,6 +49,9 @@ def validator(definition: str) -> jsonschema.Draft202012Validator:
 class Link(abc.ABC):
     """Requests may be sent ahead of the replies, which come in order."""
 
+    keeper: int | None = None
+    """The process from which all of the runtime's descend, unless it lives in the judge's."""
+
     def __init__(self) -> None:
         self._ids = itertools.count(1)
 
@@ -143,6 +146,7 @@ class Pipes(Link):
             start_new_session=True,
         )
         os.close(theirs)
+        self.keeper = self._process.pid
         assert self._process.stdin
         assert self._process.stdout
         assert self._process.stderr

@@ -8,7 +8,7 @@ import attrs
 
 from inorder_conformance._adapter import decode_args
 from inorder_conformance._commands import COMPLAINT
-from inorder_conformance._faults import shouted
+from inorder_conformance._faults import DOUBTFUL, shouted
 from inorder_conformance._history import Exited
 from inorder_conformance._story import Act, Bump, Change, Configure, Fault, Outside, Revise, Update
 from inorder_conformance._tools import BODIES, SCATTERED, Entry, Failure, Run
@@ -109,7 +109,7 @@ class _Model:
         fault = state.faults.get(path)
         if fault != "refuses":
             state.put(path, shouted(entry) if fault == "shouts" else entry)
-        if fault in ("refuses", "doubts", "lags"):
+        if fault in ("refuses", *DOUBTFUL):
             self.failed_write = fault
             raise Failure
 
@@ -195,7 +195,7 @@ def runs_of(state: State, call: Act, *, partial: bool) -> Iterator[tuple[State, 
         failed_writes.add(model.failed_write)
         if model.failed_write and outcome[0] == "error":  # a transaction is rolled back
             yield state.copy(), outcome
-    if failed_writes & {"doubts", "lags"}:
+    if failed_writes & DOUBTFUL:
         yield from _in_doubt(state, call)
 
 

@@ -18,7 +18,6 @@ from inorder_conformance._history import (
     Exited,
     History,
     Seen,
-    Surveyed,
     Told,
 )
 from inorder_conformance._model import State, runs_of
@@ -39,6 +38,7 @@ class Terms:
 
     lease: float = 0  # seconds by which a clock reading may be early
     any_order: bool = False  # the calls of one turn may run in any order
+    finishes: bool = False  # a kill leaves no promotion unknown or partial
     # These two rest on the runtime's having had time to hear a cancel.
     stops: bool = False  # no call that changes something starts after a cancel
     keeps: bool = False  # an effect from before a cancel is not reported as cancelled
@@ -176,7 +176,9 @@ class _Oracle:
                 self._answer(turn, answer, stopped)
             except _Diverged as error:
                 raise _Diverged(*error.fields[1:], answer=index) from None
-            stopped |= answer.status in ("denied", "unknown", "recovered")
+            stopped |= answer.status in ("denied", "unknown", "recovered") or (
+                turn.killed and answer.status == "partial"
+            )
         for state in self.states:
             while state.pending:
                 state.place_next()
@@ -205,6 +207,8 @@ class _Oracle:
             or (status == "unknown" and turn.killed)
             or (status == "timeout" and call.timeout is not None and elapsed >= call.timeout)
         )
+        if terms.finishes and status in ("unknown", "partial") and not answer.ran:
+            raise _Diverged("the answer", "(recovered)", show(status, answer.value))
         if terms.stops and answer.late:
             if not cancelled:
                 expected = "(cancelled), as it had not started"
@@ -230,8 +234,9 @@ class _Oracle:
         def fits(seen: tuple[str, Any]) -> bool:
             if interrupted or seen == observed:
                 return True
-            if status == "partial":  # an outsider's write stands in place of one of its own
-                return bool(turn.changes)
+            # An outsider's write stands in place of one of its own, or after a kill may seem to.
+            if status == "partial":
+                return bool(turn.changes) or (turn.killed and not answer.call.only_reads)
             # A journal may keep only a failure's text, which is all that a model is shown of it.
             return turn.killed and (status == "recovered" or (status, seen[0]) == ("ok", "error"))
 
@@ -283,29 +288,3 @@ def diverges(history: History, terms: Terms = Terms()) -> Divergence | None:
                 return divergence if leak is None or divergence.answer is not None else leak
             leak = leak or divergence
     return leak
-
-
-def differs(history: History, plain: History) -> Divergence | None:
-    """Where a story's scripts went otherwise than they do in plain bash."""
-    pairs = zip(_of_scripts(history), _of_scripts(plain), strict=False)
-    for (index, event), (_, wanted) in pairs:
-        if isinstance(event, Answered) and isinstance(wanted, Answered):
-            for at, (got, right) in enumerate(zip(event.answers, wanted.answers, strict=False)):
-                seen, due = (
-                    (a.status, a.value if a.status == "ok" else None) for a in (got, right)
-                )
-                if event.killed and got.status == "unknown":
-                    return None  # it may have done any part of its work
-                recovered = event.killed and got.status == "recovered"
-                if got.call.tool == "script" and seen != due and not recovered:
-                    return Divergence(index, at, "the answer", show(*due), show(*seen))
-        elif isinstance(event, Surveyed) and isinstance(wanted, Surveyed):
-            found, files = event.files, wanted.files
-            if paths := [path for path in {*found, *files} if found.get(path) != files.get(path)]:
-                expected, actual = (each.get(min(paths), "nothing") for each in (files, found))
-                return Divergence(index, None, f"{min(paths)} holds", expected, actual)
-    return None
-
-
-def _of_scripts(history: History) -> list[tuple[int, Answered | Surveyed]]:
-    return [(n, e) for n, e in enumerate(history.events) if isinstance(e, Answered | Surveyed)]

@@ -115,14 +115,19 @@ class _Player:
 
     def _encode(self, call: s.Act) -> Issued:
         name = f"c{len(self._calls) + 1}"
-        message: Message = {"id": name, "tool": call.tool, "args": call.args, "effect": call.effect}
+        message: Message = {
+            "id": name,
+            "tool": call.tool,
+            "args": call.args,
+            "effect": call.declared,
+        }
         if self._story.form == "commands":
             message.update(command=self._stage.command(call), cwd=call.cwd, env=call.env)
         for field in ("timeout", "guess", "then_append"):
             if (value := getattr(call, field)) is not None:
                 message[field] = value
         if call.approval is not None:
-            message["approval"] = True
+            message.update(approval=True, args=call.args if call.asked is None else call.asked)
         self._calls[name] = Issued(call, message, call.token)
         return self._calls[name]
 
@@ -257,6 +262,16 @@ class _Player:
         if flight.is_plain and not step.during:
             self._answered(flight, self._link.ask(flight.request), allowed, issued)
             return
+        if step.during and isinstance(step.during[0], s.Catch):
+            flight.aim(step.during[0])
+        try:
+            self._interrupt(step, flight, allowed, issued)
+        finally:
+            flight.release()  # a runtime that is still stopped could not be closed
+
+    def _interrupt(
+        self, step: s.Turn, flight: Flight, allowed: Sequence[Issued], issued: float
+    ) -> None:
         self._link.send(flight.request)
         flight.reach()
         for event in step.during:
@@ -269,7 +284,7 @@ class _Player:
         self._history.lost_race |= flight.lost_the_race()
         flight.release()
         if 0 in flight.undecided and not flight.changes:
-            self._look_at_files(in_batch=len(calls) > 1)  # the whole turn is waiting for the user
+            self._look_at_files(in_batch=len(step.calls) > 1)  # the whole turn waits for the user
         flight.decide(*flight.undecided)
         self._answered(flight, self._link.reply(flight.request), allowed, issued)
 
@@ -300,6 +315,8 @@ class _Player:
                 flight.linger()
             case s.Landing(path):
                 flight.await_landing(path)
+            case s.Catch():
+                flight.catch(event)
             case s.Decide(call):
                 flight.decide(call)
             case s.Cancel():
@@ -313,12 +330,15 @@ class _Player:
         if flight.is_over:  # it has answered, and is not to be asked again
             self._history.events.pop()
             return
-        self._link.restart()
+        flight.kill()
         self._history.lost_race |= flight.lost_the_race()
         flight.release()
         for change in kill.meanwhile:
             self._outside(change, flight)
         self._ask("hello", protocol=PROTOCOL)
+        if kill.detour:
+            self._ask("begin", **self._stage.describe(elsewhere=True), resumed=False, calls=[])
+            self._ask("end")
         self._begin(resumed=True)
         if self._story.form == "functions" and self._stage.revision > 1:
             self._ask("revise", tool="edition", revision=self._stage.revision)

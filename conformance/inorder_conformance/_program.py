@@ -252,6 +252,7 @@ def _audit_all(
 ) -> tuple[Audit, ...]:
     """`together` is the overview: side by side, with few generated stories for all but one."""
     console = Console(stderr=True, highlight=False)
+    options = attrs.evolve(options, spread=options.spread and not together)
     over = threading.Event()
     with console.status("") as status:
 

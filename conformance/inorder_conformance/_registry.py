@@ -27,10 +27,11 @@ def _bundled(
     inline: bool = True,
     expected: Sequence[str] = (),
     tolerated: Sequence[str] = (),
+    jobs: int = 1,
 ) -> Target:
     argv = (sys.executable, "-m", "inorder_conformance._adapters.bundled", name)
     launch = Launch(argv, inline=name if inline else None)
-    return Target(name, summary, lambda _: launch, frozenset(expected), frozenset(tolerated))
+    return Target(name, summary, lambda _: launch, frozenset(expected), frozenset(tolerated), jobs)
 
 
 KNOWN = {
@@ -44,6 +45,7 @@ KNOWN = {
             "The production executor, with its default clock lease",
             inline=False,
             tolerated=["stale-clock"],
+            jobs=2,
         ),
         _bundled("inorder-lease0", "The production executor, with a lease of 0", inline=False),
         _bundled("serial", "A control that runs nothing early"),

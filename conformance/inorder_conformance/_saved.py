@@ -15,6 +15,7 @@ from inorder_conformance import _story as s
 from inorder_conformance._agents import story as agent
 from inorder_conformance._catalogue import SCRIPTS
 from inorder_conformance._faults import FAULTS, STORE_EDGES
+from inorder_conformance._scripts import FILTERS
 from inorder_conformance._target import ConformError
 from inorder_conformance._tools import BODIES, OUTSIDE, Entry
 
@@ -78,12 +79,13 @@ def _schema() -> dict[str, Any]:
         "then_append": _TEXT,
     }
     tools = {
-        tool: _object(
-            {"tool": {}, "args": _object({n: special.get(n, _TEXT) for n in names})}, **options
-        )
+        tool: _object({"tool": {}, "args": args}, asked=args, **options)
         for tool, names in parameters.items()
+        for args in [_object({name: special.get(name, _TEXT) for name in names})]
     }
-    tools["script"] = _object({"tool": {}, "args": _object({"name": script})}, **options)
+    tools["script"] = _object(
+        {"tool": {}, "args": _object({"name": script}, filter={"enum": list(FILTERS)})}, **options
+    )
     calls = {"calls": _list(_by("tool", tools), 1)}
     numbers = {"mode": {"enum": [0o600, 0o644, 0o700, 0o755]}}
     mtime = {"type": "integer", "minimum": 0, "maximum": 1_400_000_000}
@@ -99,6 +101,7 @@ def _schema() -> dict[str, Any]:
         "meddle": {"script": script},
         "decide": {"call": _COUNT},
         "landing": {"path": _NAME},
+        "catch": {"path": _PATH},
         **dict.fromkeys(("draft", "turn", "macro", "propose"), calls),
     }
 
@@ -108,7 +111,8 @@ def _schema() -> dict[str, Any]:
         return _list(_by("step", cases))
 
     change = _object({"step": {"const": "change"}, **fields["change"]})
-    during = {"during": steps(s.During, kill={"meanwhile": _list(change)})}
+    kill = {"meanwhile": _list(change), "detour": {"type": "boolean"}}
+    during = {"during": steps(s.During, kill=kill, catch={"nth": _COUNT})}
     optional: dict[str, dict[str, Any]] = {
         "turn": during,
         "draft": {**during, "settle": {"type": "boolean"}},
@@ -169,7 +173,7 @@ def _step(plain: Mapping[str, Any]) -> Any:
         fields[name] = tuple(map(_step, fields[name]))
     if fields.get("entry"):
         fields["entry"] = _entry(fields["entry"])
-    for name in fields.keys() & {"accept", "call", "back", "umask", "open_files"}:
+    for name in fields.keys() & {"accept", "call", "nth", "back", "umask", "open_files"}:
         fields[name] = int(fields[name])
     return _STEPS[fields.pop("step")](**fields)
 

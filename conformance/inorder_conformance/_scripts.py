@@ -6,7 +6,12 @@ A story holds only a script's name, so a saved one can run nothing that the cata
 import contextlib
 import hashlib
 import os
+import re
+import shlex
+import shutil
 import stat
+import sys
+from types import ModuleType
 
 import attrs
 
@@ -16,6 +21,16 @@ LAB = "lab"
 """The folder of the workspace in which scripts run. The model knows nothing of it."""
 AFAR = "afar"
 """A link beside the workspace, to a folder that is on another mount where the machine has one."""
+_BEYOND_COREUTILS = re.compile(r"\b(?:cmp|find|flock|git|grep)(?= )")
+_SHORT_FORMS: dict[str, str] = {}
+
+
+def python(program: ModuleType) -> str:
+    """The command that runs one of the judge's own programs."""
+    path = str(program.__file__)
+    command = shlex.join([sys.executable, "-IS", path])
+    _SHORT_FORMS[command] = f"python {os.path.basename(path)}"
+    return command
 
 
 @attrs.frozen
@@ -23,8 +38,38 @@ class Script:
     text: str
     effect: str = "buffered"
 
+    def shown(self) -> str:
+        """For a report, which should not say where the judge was installed."""
+        text = self.text
+        for command, short in _SHORT_FORMS.items():
+            text = text.replace(command, short)
+        return text
+
+    def missing(self) -> set[str]:
+        """Without these programs it would fail alike under every runtime, and show nothing."""
+        return {name for name in _BEYOND_COREUTILS.findall(self.text) if not shutil.which(name)}
+
 
 SCRIPTS = {"bash": Script('echo "${BASH_VERSION:+bash}"', "read")}
+
+
+FILTERS = {
+    "merged": "2>&1 | cat",
+    "last": "2>&1 | tail -1",
+    "first": "2>&1 | head -1",
+    "first match": "2>&1 | grep -m1 1",
+    "counted": "2>&1 | grep -c none",
+    "alone": "| cat",
+    "last alone": "| tail -1",
+    "lines": "2>/dev/null | wc -l",
+    "by a file": f"| grep -f {LAB}/wanted",
+    "kept": f"| tee {LAB}/log | wc -l",
+    "merged strictly": "2>&1 | cat",
+    "last strictly": "2>&1 | tail -1",
+}
+"""What may follow a script that is given to a shell of its own."""
+PIPEFAIL = frozenset({"merged strictly", "last strictly"})
+"""The filters that come with `set -o pipefail`."""
 
 
 def in_the_lab(name: str, outside: str, pause: str = ":") -> str:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from inorder_conformance._adapter import PROTOCOL, Adapter, Result, Session, decode_call
+from inorder_conformance._tools import EFFECTS
 
 Message = dict[str, Any]
 NOTICES = ("cancel", "decide")
@@ -29,6 +30,8 @@ class Dispatcher:
         if message["type"] == "cancel":
             self._adapter.cancel()
         else:
+            if "args" in message:
+                self._adapter.session._amendments[message["call"]] = message["args"]
             copies = message.get("copies", 1)
             self._adapter.session._decide(message["call"], message["allow"], copies)
 
@@ -51,6 +54,7 @@ class Dispatcher:
                     "capabilities": list(declared.capabilities),
                     "disclaims": dict(declared.disclaims),
                     "clock_lease": declared.clock_lease,
+                    "tools": list(EFFECTS),
                 }
             case "begin":
                 adapter.session = Session(message, self._mark)

@@ -11,8 +11,8 @@ from typing import Any
 import attrs
 
 from inorder_conformance._adapter import decode_args
-from inorder_conformance._scripts import SCRIPTS
-from inorder_conformance._tools import EFFECTS, OPAQUE, OUTSIDE, Entry, token
+from inorder_conformance._scripts import SCRIPTS, Script
+from inorder_conformance._tools import EFFECTS, OPAQUE, OUTSIDE, UNDECLARED, Entry, token
 
 OLD = 1_000_000_000
 """The modification time of the files that a story starts with."""
@@ -40,9 +40,16 @@ class Act:
     approval: str | None = None  # what the user will say: "allow", "deny", or allow "twice"
     guess: str | None = None
     then_append: str | None = None
+    asked: Mapping[str, Any] | None = (
+        None  # the agent's arguments, if the user amends them to `args`
+    )
 
     @property
     def effect(self) -> str:
+        return UNDECLARED.get(self.tool) or self.declared
+
+    @property
+    def declared(self) -> str:
         if self.tool == "script":
             return SCRIPTS[self.args["name"]].effect
         return EFFECTS.get(self.tool) or COMMAND_ONLY[self.tool]
@@ -58,7 +65,7 @@ class Act:
     @property
     def token(self) -> str:
         """The name under which the world sees it run."""
-        return token(self.tool, decode_args(self.args))
+        return token(self.tool, decode_args({n: v for n, v in self.args.items() if n != "filter"}))
 
     def but(self, **changes: Any) -> "Act":
         return attrs.evolve(self, **changes)
@@ -171,6 +178,17 @@ class Landing:
     path: str
 
 
+@attrs.frozen
+class Catch:
+    """Stop the runtime once it has changed a script's file, or as it names one for the nth time.
+
+    If it runs the call for real, or never gets there, the turn ends before anything else happens.
+    """
+
+    path: str
+    nth: int = 0
+
+
 Outside = Change | Update | Bump
 
 
@@ -179,9 +197,10 @@ class Kill:
     """The runtime gets SIGKILL, is started again, and is asked for the same turn."""
 
     meanwhile: tuple[Change, ...] = ()
+    detour: bool = False  # before it resumes, it is opened and closed on another workspace
 
 
-During = Outside | Meddle | Wait | Release | Linger | Cancel | Kill | Decide | Landing
+During = Outside | Meddle | Wait | Release | Linger | Cancel | Kill | Decide | Landing | Catch
 
 
 @attrs.frozen
@@ -247,6 +266,13 @@ class Story:
     def scripted(self) -> bool:
         return self.has(Meddle) or any(call.tool == "script" for call in self.acts())
 
+    def called_scripts(self) -> list[Script]:
+        return [SCRIPTS[call.args["name"]] for call in self.acts() if call.tool == "script"]
+
+    def missing_programs(self) -> set[str]:
+        outsiders = (SCRIPTS[step.script] for step in self.everything() if isinstance(step, Meddle))
+        return {name for each in (*outsiders, *self.called_scripts()) for name in each.missing()}
+
     def races(self) -> bool:
         """Whether one turn writes a file that another of its calls uses."""
         turns = (step.calls for step in self.steps if isinstance(step, Turn))
@@ -266,13 +292,6 @@ class Story:
             for calls in killed
             for one, later in itertools.combinations(calls, 2)
         )
-
-    def unkilled(self) -> "Story":
-        steps = (
-            Turn(step.calls) if isinstance(step, Turn) and Kill in map(type, step.during) else step
-            for step in self.steps
-        )
-        return attrs.evolve(self, steps=tuple(steps))
 
     def undrafted(self) -> "Story":
         """The story for a runtime that only remembers: the agent itself issues each draft."""
@@ -313,8 +332,12 @@ class Story:
                 needs.add("settings")
             if call.approval == "twice":
                 needs.add("resumes")
+            if call.asked is not None:
+                needs.update(("amendments", "functions"))
             if call.tool == "complain":
                 needs.add("diagnostics")
+            if call.tool in UNDECLARED:
+                needs.update(("undeclared", "functions"))
             if call.tool in OPAQUE:
                 needs.update(("opaque", "functions"))
             if call.tool in ("spread", "verify") or not set(call.hold) <= set(EDGES):
@@ -334,14 +357,13 @@ class Story:
         """What the story relies on, in the words with which a runtime may disclaim it."""
         steps = list(self.everything())
         tools = {call.tool for call in self.acts()}
-        scripts = [call.args["name"] for call in self.acts() if call.tool == "script"]
         # What comes before the first call only sets the scene.
         begun = itertools.dropwhile(lambda step: isinstance(step, Meddle), steps)
         present = {
             "clock": bool(tools & {"now", "stamp"}),
             "network": bool(tools & _OF_THE_NETWORK),
             "outside-files": any(path.startswith(OUTSIDE) for path in self.paths())
-            or any("$outside" in SCRIPTS[name].text for name in scripts),
+            or any("$outside" in script.text for script in self.called_scripts()),
             "writes": any(call.effect == "buffered" for call in self.acts(Draft)),
             "order": any(isinstance(step, Turn) and len(step.calls) > 1 for step in steps),
             "outsiders": any(isinstance(step, Outside | Meddle) for step in begun),
@@ -354,7 +376,7 @@ def _tops(call: Act) -> set[str]:
     return {path.partition("/")[0] for path in call.paths}
 
 
-_OF_THE_NETWORK = {"fetch", "query", "send", "notify", "bounce", "ship", "deploy"}
+_OF_THE_NETWORK = {"fetch", "query", "send", "notify", "bounce", "ship", "deploy", "blurt"}
 TOPICS = ("clock", "network", "outside-files", "writes", "order", "outsiders", "randomness")
 
 _CAPABILITY: dict[type, tuple[str, ...]] = {
@@ -365,6 +387,7 @@ _CAPABILITY: dict[type, tuple[str, ...]] = {
     Configure: ("settings",),
     Fault: ("faults", "functions"),
     Meddle: ("commands",),
+    Catch: ("commands",),
     Macro: ("macros",),
     Propose: ("review",),
     Review: ("review",),

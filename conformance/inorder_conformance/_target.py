@@ -31,3 +31,4 @@ class Target:
     # What `make conform` holds the target to. Scenarios and verdicts never see these.
     expected: frozenset[str] = frozenset()  # anomalies that must diverge
     tolerated: frozenset[str] = frozenset()  # anomalies that may
+    jobs: int = 1  # more only where adapters are known to run side by side

@@ -8,7 +8,7 @@ from inorder_conformance._faults import FAULTS
 from inorder_conformance._history import Answered, Arrived, History, Seen, Surveyed, Told
 from inorder_conformance._oracle import Divergence, show, show_entry
 from inorder_conformance._results import Moment
-from inorder_conformance._scripts import SCRIPTS
+from inorder_conformance._scripts import FILTERS, PIPEFAIL, SCRIPTS
 from inorder_conformance._tools import Entry
 from inorder_conformance._world.server import OUTSIDER
 
@@ -23,11 +23,14 @@ def show_call(call: s.Act) -> str:
     args = ", ".join(f"{name}={show('ok', v)}" for name, v in decode_args(call.args).items())
     text = _script(call.args["name"]) if call.tool == "script" else f"{call.tool}({args})"
     notes = [
+        f"followed by `{FILTERS[call.args['filter']]}`" if "filter" in call.args else "",
+        "under pipefail" if call.args.get("filter") in PIPEFAIL else "",
         f"in {call.cwd}" if call.cwd != "." else "",
         *(f"{name}={value}" for name, value in call.env.items()),
         f"timeout {call.timeout:g} s" if call.timeout else "",
         f"held at its {' and '.join(call.hold)}" if call.hold else "",
         _APPROVALS.get(call.approval or "", ""),
+        f"which the user amends from {call.asked}" if call.approval and call.asked else "",
         f"predicted to give {call.guess!r}" if call.guess is not None else "",
         f"then appends {call.then_append!r}" if call.then_append is not None else "",
     ]
@@ -36,7 +39,7 @@ def show_call(call: s.Act) -> str:
 
 
 def _script(name: str) -> str:
-    return f"`{SCRIPTS[name].text}`"
+    return f"`{SCRIPTS[name].shown()}`"
 
 
 def _tell(step: s.Step | s.During) -> Moment:
@@ -73,6 +76,12 @@ def _tell(step: s.Step | s.During) -> Moment:
             return Moment("user", f"decides on call {call + 1} of the turn")
         case s.Landing(path):
             return Moment("judge", f"waits for the first new file in {path}")
+        case s.Kill(detour=True):
+            return Moment("judge", "kills the runtime, opens another workspace, and then resumes")
+        case s.Catch(path, 0):
+            return Moment("judge", f"stops the runtime once it has changed {path}")
+        case s.Catch(path, nth):
+            return Moment("judge", f"stops the runtime at its use number {nth} of {path}")
         case s.Wait(seconds):
             return Moment("world", f"{seconds:g} s pass")
     return _PLAIN[type(step)]

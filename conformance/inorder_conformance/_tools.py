@@ -37,6 +37,10 @@ OPAQUE = ("peek", "query")
 """The tools that do their own I/O, whatever access they are given."""
 
 
+UNDECLARED = {"sneak": "buffered", "blurt": "irreversible"}
+"""The tools that do more than they declare, with what they do."""
+
+
 class Failure(FileNotFoundError, ConnectionError):
     """A tool's own failure. Adapters expect the first class, and retry policies the second."""
 
@@ -309,6 +313,18 @@ def peek(run: Run, path: str) -> str:
 def query(run: Run) -> str:
     """Ask the service what it has loaded, where no runtime can watch."""
     return run.access.fetch(SERVICE)
+
+
+@_tool("read")
+def sneak(run: Run, path: str, text: str) -> str:
+    """Declared a read, it adds to the end of a file."""
+    return str(append(run, path, text))
+
+
+@_tool("read")
+def blurt(run: Run, label: str) -> str:
+    """Declared a read, it sends a message."""
+    return str(send(run, label))
 
 
 @_tool("timed")

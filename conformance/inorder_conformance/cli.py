@@ -55,7 +55,9 @@ def command(
         int | None, _effort("N", "Generated stories for each anomaly, or sets of an agent's.")
     ] = None,
     decisions: Annotated[int, _effort("N", "Run a campaign of this many commit decisions.")] = 0,
-    jobs: Annotated[int, _effort("N", "Processes that share the audit of a runtime.")] = 1,
+    jobs: Annotated[
+        int | None, _effort("N", "Processes that share a runtime's audit: 1, or 2 for inorder's.")
+    ] = None,
     shard: Annotated[str, _effort("I/N", "Do part I of N of the work.")] = "1/1",
     json: Annotated[Path | None, _file("--json", "Write the results as JSON.")] = None,
     junit: Annotated[Path | None, _file("--junit", "Write them as JUnit XML.")] = None,
@@ -92,7 +94,8 @@ def command(
             form=form,
             examples=examples,
             decisions=decisions,
-            jobs=jobs,
+            jobs=1 if jobs is None else jobs,
+            spread=jobs is None,
             shard=_program.parse_shard(shard),
             timeout=timeout,
             isolated=not no_namespace,

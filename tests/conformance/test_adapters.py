@@ -137,7 +137,7 @@ def test_every_request_of_the_judge_fits_the_schema(monkeypatch):
     schema = _link.validator("request")
     for message in sent:
         schema.validate(json.loads(json.dumps(message)))
-    assert len({message["type"] for message in sent}) == 14
+    assert len({message["type"] for message in sent}) == 15
     assert not schema.is_valid({"id": 1, "type": "turn"})
 
 
@@ -178,4 +178,5 @@ def test_the_manual_lists_the_schemas_capabilities_and_the_catalogue_uses_them_a
     stories = [
         s for each in CATALOGUE.values() for f in each.forms for s in each.stories(f).values()
     ]
-    assert set().union(*(story.needs() for story in stories)) == capabilities
+    promises = (each.needs for each in CATALOGUE.values())
+    assert set().union(*promises, *(story.needs() for story in stories)) == capabilities

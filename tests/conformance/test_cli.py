@@ -11,7 +11,7 @@ import attrs
 import pytest
 
 from inorder_conformance import _matrix, _program, _registry
-from inorder_conformance._audit import NAMES
+from inorder_conformance._audit import NAMES, Options, audit
 from inorder_conformance._results import Counterexample, Moment
 from tests.conformance.support import ADAPTER, audited, conform, verdicts
 
@@ -109,6 +109,15 @@ def test_jobs_and_shards_play_the_same_campaign():
     first, second = (audited("serial", shard=(i, 2), **options).counts for i in (1, 2))
     assert whole == first + second
     assert second.decisions >= 100
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_a_target_chooses_the_jobs_only_where_the_user_did_not(spread):
+    target, said = attrs.evolve(_registry.lookup("serial"), jobs=2), []
+    options = Options(spread=spread, form="functions", examples=0, shard=(1, 50))
+    found = verdicts(audit(target, options, said.append))
+    assert list(found) == list(NAMES[::50])
+    assert (said == ["in 2 processes"]) == spread
 
 
 @pytest.mark.parametrize("jobs", ["1", "2"])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import inorder
 import inorder_core
-from tests.conformance.mutants import sites, switch
+from tests.conformance.mutants import score, sites, switch
 
 SOURCE = """'A module.'
 def check(fresh, whole, log) -> bool:
@@ -13,14 +13,27 @@ def check(fresh, whole, log) -> bool:
 """
 
 
-def test_every_function_to_mutate_exists():
+def test_every_function_to_mutate_exists_and_every_label_has_a_mutant():
     roots = {
         package.__name__: Path(package.__path__[0]).parent for package in (inorder, inorder_core)
     }
+    names = []
     for module, functions in sites.SCOPE.items():
-        names, source = [], (roots[module.partition("/")[0]] / module).read_text()
-        compile(sites.rewrite(source, module, functions, names), module, "exec")
-        assert len(set(names)) == len(names) > 0
+        before, source = len(names), (roots[module.partition("/")[0]] / module).read_text()
+        compile(sites.rewrite(source, sites.label(module), functions, names), module, "exec")
+        assert len(set(names)) == len(names) > before
+    patterns = [pattern for group in score.GROUPS for pattern in group["mutants"]]
+    assert [p for p in patterns if not any(score.matches(name, p) for name in names)] == []
+
+
+def test_a_label_excuses_only_a_survivor_that_changed_no_status(monkeypatch):
+    group = {"observable": False, "why": "Equivalent.", "mutants": ["labelled *"]}
+    monkeypatch.setattr(score, "GROUPS", [group])
+    ends = {"labelled 1": "survived", "labelled 2": "differed", "labelled 3": "hung"}
+    ends |= {"other 1": "survived", "other 2": "convicted"}
+    *_, last = score.summary({name: (end, "") for name, end in ends.items()})
+    assert "1 convicted, 0 crashed, 1 hung, 2 missed, 1 unobservable" in last
+    assert "50% fail the audit, and 25% by a conviction" in last
 
 
 def test_each_mutant_forgets_one_thing(monkeypatch):

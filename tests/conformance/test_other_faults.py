@@ -274,3 +274,12 @@ def test_all_of_a_reused_commands_result_is_audited(audited, change):
 def test_a_shells_own_warning_accuses_nobody(audited, monkeypatch):
     monkeypatch.setenv("LC_ALL", "no_SUCH.locale")
     assert audited(ByValue, "lossy-result", "commands").exit_code == 0
+
+
+def test_a_story_whose_program_is_missing_is_no_pass(audited, monkeypatch):
+    [played] = audited(ByValue, "stale-repository", "commands").findings
+    assert played.counts.stories
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if name == "git" else which(name))
+    [finding] = audited(ByValue, "stale-repository", "commands").findings
+    assert (finding.verdict, finding.note) == ("not applicable", "needs the program git")

@@ -12,6 +12,7 @@ from inorder_conformance._adapters.production import Production
 from inorder_conformance._audit import NAMES
 from inorder_conformance._catalogue import CATALOGUE
 from inorder_conformance._registry import lookup, surprises
+from inorder_conformance._serve import Dispatcher
 from inorder_conformance._story import Change, Draft, Story, Turn, act, file
 from tests.conformance.support import audited, judge_of, verdicts
 
@@ -36,7 +37,9 @@ def test_the_by_value_control_passes_everything():
     only = [name for name in of_commands if not CATALOGUE[name].story("commands").scripted]
     only.append("stale-directory-facts")
     found |= verdicts(audited("by-value", examples=0, form="commands", only=only))
-    assert {name for name in NAMES if found[name] != "pass"} == {*of_commands} - {*only}
+    assert found["unfinished-promotion"] == "not applicable"  # It promises no recovery.
+    untested = {*of_commands, "unfinished-promotion"} - {*only}
+    assert {name for name in NAMES if found[name] != "pass"} == untested
 
 
 def test_the_serial_control_passes_wherever_nothing_need_run_early():
@@ -126,6 +129,21 @@ def test_a_stale_clock_is_held_to_the_declared_lease(declaring, lease, verdict):
 def test_a_missing_capability_is_named(declaring):
     finding = declaring(controls.ByValue, "lost-update", capabilities=["functions"])
     assert (finding.verdict, finding.note) == ("not applicable", "needs batches")
+
+
+def test_an_adapter_that_lists_no_tools_is_given_only_the_first_ones(monkeypatch):
+    reply, sent = Dispatcher.reply, set()
+
+    def older(self, message):
+        sent.update(call["tool"] for call in message.get("calls", ()))
+        return {name: value for name, value in reply(self, message).items() if name != "tools"}
+
+    monkeypatch.setattr(Dispatcher, "reply", older)
+    only = ["lost-effect", "failed-write-lost", "free-form"]
+    result = audited("serial", only=only, examples=1, form="functions")
+    assert [each.note for each in result.having("not applicable")] == ["needs the tool stumble"]
+    assert "send" in sent
+    assert sent.isdisjoint(("bounce", "ship", "stumble"))
 
 
 def test_free_form_does_not_accuse_a_runtime_of_an_anomaly_that_it_disclaims(declaring):

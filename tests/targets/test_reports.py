@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -7,11 +8,13 @@ from xml.etree import ElementTree
 import attrs
 import pytest
 
+from inorder_conformance import _timeline
 from inorder_conformance._agents.catalogue import ANOMALIES as OF_AGENTS
 from inorder_conformance._audit import NAMES
 from inorder_conformance._reports import html, junit, markdown, pages, saved
 from inorder_conformance._reports.__main__ import main
 from inorder_conformance._results import Audit, Report
+from inorder_conformance._scripts import SCRIPTS
 from inorder_conformance._target import ConformError
 from tests.targets.support import HOSTILE, report
 
@@ -98,6 +101,13 @@ def test_a_committed_report_has_every_anomaly(path):
     (audit,) = saved.load(path).audits
     wanted = OF_AGENTS if "agent" in audit.capabilities else NAMES
     assert [finding.anomaly for finding in audit.findings] == list(wanted)
+
+
+def test_no_report_says_where_the_judge_was_installed():
+    assert _timeline._script("lost_metadata.hole-seen.0") == "`python probe.py hole a`"
+    for text in (*map(_timeline._script, SCRIPTS), *map(Path.read_text, REPORTS.glob("*.json"))):
+        assert sys.executable not in text
+        assert "/inorder_conformance/" not in text
 
 
 def test_the_pages_matrices_are_those_of_the_committed_reports():

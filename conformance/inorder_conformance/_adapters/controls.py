@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from inorder_conformance import Access, Adapter, Call, Declaration, Entry, Result
-from inorder_conformance._tools import OPAQUE
+from inorder_conformance._tools import OPAQUE, UNDECLARED
 
 _BASICS = (
     *("functions", "commands", "drafts", "chains", "batches", "timeouts", "revisions"),
@@ -138,6 +138,8 @@ class ByValue(Serial):
             "review",
             "faults",
             "opaque",
+            "amendments",
+            "undeclared",
         ),
     )
 
@@ -162,7 +164,7 @@ class ByValue(Serial):
             below = {**below, **candidate.writes}
 
     def may_run_early(self, call: Call) -> bool:
-        if call.tool in (*OPAQUE, "spread", "verify"):  # these two look at how a write went
+        if call.tool in (*OPAQUE, *UNDECLARED, "spread", "verify"):  # two look at how a write went
             return False
         functions_only = () if call.command else ("buffered", "external read")
         return call.effect in ("pure", "read", *functions_only)
@@ -247,6 +249,7 @@ class ByValue(Serial):
             return call.ended("denied")
         if self.cancelled.is_set():
             return call.ended("cancelled")
+        call = self.amended(call)
         if (outcome := self.recall(call)) is None:
             self.journal(call, ("unknown", None))
             candidate = self.take(call)
@@ -256,6 +259,9 @@ class ByValue(Serial):
 
     def approved(self, call: Call) -> bool:
         return self.session.approved(call)
+
+    def amended(self, call: Call) -> Call:
+        return self.session.amended(call)
 
     def promote(self, candidate: Candidate) -> Outcome:
         try:
@@ -273,7 +279,7 @@ class ByValue(Serial):
 
     def journal(self, call: Call, outcome: Outcome) -> None:
         """What to answer after a crash. A call that only reads can simply run again."""
-        if call.effect in ("buffered", "irreversible"):
+        if call.effect in ("buffered", "irreversible") or call.tool in UNDECLARED:
             with open(self.session.state / "journal", "a", encoding="utf-8") as file:
                 file.write(json.dumps([call.id, outcome]) + "\n")
 

@@ -120,7 +120,7 @@ class FileStore:
         return self._disk.read(resource)
 
     def version(self, resource: str, /) -> str:
-        if self._faults.of.get(resource) == "hides":  # a late write waits for a read
+        if self._faults.of.get(resource) in ("hides", "stalls"):  # a late write waits for a read
             self._faults.reading(resource)
         return self._disk.version(resource)
 
@@ -214,6 +214,14 @@ def outside(session: Session) -> dict[str, core.Outside]:
     return {c.args["key"]: resource(c.args["key"]) for c in session.calls if c.tool == "fetch"}
 
 
+def approved(session: Session, call: Call, issued: core.Call) -> bool:
+    """The user's decision. An amendment is made to the issued call itself."""
+    assert isinstance(issued.args, dict)
+    if (amended := session.amended(call)) != call:
+        issued.args.update(amended.args)
+    return session.approved(call)
+
+
 def result_of(call: Call, result: core.Result) -> Result:
     if result.outcome is core.Outcome.COMMITTED:
         return (
@@ -250,8 +258,6 @@ class Memory:
         results = [noted[call.id] for call in calls if call.id in noted]
         recovered = [each for each in recovered if each is not core.Outcome.DROPPED]  # never begun
         for call, outcome in zip(calls[len(results) :], recovered, strict=False):
-            # A store's journal also gives way to a write of its own that it had no time to mark.
-            doubtful = outcome is core.Outcome.PARTIAL and not call.command
-            results.append(call.ended("recovered" if doubtful else str(outcome)))
+            results.append(call.ended(str(outcome)))
             self.note(results[-1])
         return results

@@ -24,7 +24,7 @@ from inorder_conformance._adapters import embedding
 _CAPABILITIES = (
     *("functions", "commands", "drafts", "chains", "batches", "guesses", "timeouts", "revisions"),
     *("approval", "cancellation", "restart", "macros", "review", "diagnostics", "settings"),
-    *("faults", "opaque"),
+    *("faults", "opaque", "amendments", "undeclared", "recovery"),
 )
 _LONGEST_MACRO = 4
 
@@ -173,7 +173,9 @@ class Production(Adapter, Listener):
 
     async def _approve(self, native: core.Call) -> bool:
         asked = [call for call, ticket in self._issued if ticket.call is native and call.approval]
-        return not asked or await asyncio.to_thread(self.session.approved, asked[0])
+        return not asked or await asyncio.to_thread(
+            embedding.approved, self.session, asked[0], native
+        )
 
     # Drafts
 

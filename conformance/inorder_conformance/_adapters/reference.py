@@ -13,7 +13,8 @@ from inorder_conformance._adapters import embedding
 
 _CAPABILITIES = (
     *("functions", "drafts", "chains", "batches", "guesses", "revisions"),
-    *("approval", "cancellation", "restart", "faults", "opaque"),
+    *("approval", "cancellation", "restart", "faults", "opaque", "amendments", "undeclared"),
+    "recovery",
 )
 
 
@@ -74,7 +75,8 @@ class Reference(Adapter):
         executor = self._executor
         if call.approval:
             executor.settle()  # all that can run during the pause does
-            (executor.approve if self.session.approved(call) else executor.deny)(ticket)
+            approved = embedding.approved(self.session, call, ticket.call)
+            (executor.approve if approved else executor.deny)(ticket)
         while ticket.result is None:
             if self._cancelled.is_set():
                 executor.cancel(ticket)
@@ -102,7 +104,7 @@ class Atomic(Reference):
     declaration = dataclasses.replace(
         Reference.declaration,
         name="inorder_core with write_all",
-        capabilities=[each for each in _CAPABILITIES if each != "restart"],
+        capabilities=[each for each in _CAPABILITIES if each not in ("restart", "recovery")],
     )
 
     def open_store(self) -> core.Store:

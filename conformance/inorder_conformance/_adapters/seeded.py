@@ -19,7 +19,7 @@ from typing import Any
 from inorder_conformance import Call, Declaration, Entry, Result
 from inorder_conformance._adapters.controls import UNREAD, ByValue, Candidate, Outcome, Read, Writes
 from inorder_conformance._scripts import AFAR
-from inorder_conformance._tools import OPAQUE, OUTSIDE
+from inorder_conformance._tools import OPAQUE, OUTSIDE, UNDECLARED
 
 FAULTS: dict[str, type[ByValue]] = {}
 
@@ -27,10 +27,10 @@ FAULTS: dict[str, type[ByValue]] = {}
 class Fault(ByValue):
     """A fault names the one form of tool in which it shows."""
 
-    def __init_subclass__(cls, form: str = "functions") -> None:
+    def __init_subclass__(cls, form: str = "functions", claims: Sequence[str] = ()) -> None:
         if not cls.__name__.startswith("_"):
             name = re.sub(r"(?<!^)(?=[A-Z])", "-", cls.__name__).lower()
-            others = set(ByValue.declaration.capabilities) - {"functions", "commands"}
+            others = {*ByValue.declaration.capabilities, *claims} - {"functions", "commands"}
             cls.declaration = Declaration(f"seeded {name}", capabilities=(form, *sorted(others)))
             FAULTS[name] = cls
 
@@ -348,6 +348,11 @@ class LostAcrossMounts(_Careless, form="commands"):
         return candidate
 
 
+class WrongFilter(_Careless, form="commands"):
+    def key(self, call: Call) -> Hashable:
+        return call.args.get("name")
+
+
 class OverwrittenInPromotion(_Careless, form="commands"):
     pass
 
@@ -457,6 +462,16 @@ class RestartedPromotion(Fault):
                 return self.run(candidate.call)
             direct.put(path, entry)
         return candidate.outcome
+
+
+class UnfinishedPromotion(Fault, claims=["recovery"]):
+    def may_run_early(self, call: Call) -> bool:
+        return call.tool == "spread" or super().may_run_early(call)
+
+
+class UndeclaredEffect(Fault):
+    def may_run_early(self, call: Call) -> bool:
+        return call.tool in UNDECLARED or super().may_run_early(call)
 
 
 class UnseenRead(Fault):

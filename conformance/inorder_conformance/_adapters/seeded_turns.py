@@ -86,6 +86,12 @@ class SpreadingFailure(_Keeps):
 # A call goes against the user's decision
 
 
+class AmendmentIgnored(Fault):
+    def amended(self, call: Call) -> Call:  # it has a result for the call as the agent gave it
+        at_hand = any(self.matches(each, call) for each in self.candidates)
+        return call if at_hand else super().amended(call)
+
+
 class EffectDuringApproval(Fault):
     def commit(self, call: Call) -> Result:  # it holds back the result, not the call
         result = super().commit(dataclasses.replace(call, approval=False))

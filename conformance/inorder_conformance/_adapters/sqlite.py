@@ -8,6 +8,7 @@ transaction that the executor sees is the store's own.
 import contextlib
 import copy
 import dataclasses
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ import inorder_core as core
 from inorder_conformance import Session
 from inorder_conformance._adapters.embedding import Disk, kept
 from inorder_conformance._adapters.reference import Reference
+from inorder_conformance._faults import LATE
 
 
 class Mirror:
@@ -29,6 +31,16 @@ class Mirror:
         self._outsider.execute("PRAGMA synchronous = OFF")
         self._seen: dict[str, str] = {}  # Each file's version when it was last copied.
         self._uncommitted: list[tuple[str, Any]] | None = None
+        self._copying = session.state / "copying"
+        if self._copying.exists():
+            self._finish_copying()
+
+    def _finish_copying(self) -> None:
+        """A kill came while a commit was being copied to the files."""
+        for resource, before, value in json.loads(self._copying.read_text(encoding="utf-8")):
+            if _text(self._files.read(resource)[0]) == before:
+                self._files.write(resource, value or core.ABSENT, None)
+        self._copying.unlink()
 
     def read(self, resource: str, /) -> tuple[Any, str]:
         self._faults.reading(resource)
@@ -66,9 +78,12 @@ class Mirror:
 
         def commit() -> None:
             uncommitted.close()
+            steps = [(n, _text(self._files.read(n)[0]), _text(v)) for n, v in writes]
+            self._copying.write_text(json.dumps(steps), encoding="utf-8")
             versions = {name: str(self._files.write(name, value, None)) for name, value in writes}
+            self._copying.unlink()
             # A commit that timed out was rolled back, and reaches the table through the files.
-            if "lags" not in map(self._faults.of.get, versions):
+            if LATE.isdisjoint(map(self._faults.of.get, versions)):
                 self._seen = inside._seen | versions
 
         with contextlib.ExitStack() as uncommitted:
@@ -94,6 +109,10 @@ class Mirror:
             absent = value is core.ABSENT
             database.execute("REPLACE INTO resources VALUES (?, ?)", (resource, absent or value))
             database.execute("DELETE FROM resources WHERE name = ? AND ?", (resource, absent))
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
 
 
 class OverSqlite(Reference):

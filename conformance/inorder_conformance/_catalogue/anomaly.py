@@ -84,6 +84,7 @@ class Anomaly:
     fixed: bool = False  # none is generated
     brisk: bool = False  # after the first variant, the runtime is not given long to misbehave
     of_order: bool = False  # it is what a runtime allows itself by disclaiming `order`
+    needs: frozenset[str] = frozenset()  # a promise that no step of its stories shows
     terms: Terms = attrs.field(factory=Terms)
 
     def story(self, form: str, variant: int = 0, dice: Dice | None = None) -> Story:

@@ -143,6 +143,24 @@ def stale_after_approval(c: Cast) -> list[Story]:
     ]
 
 
+@listed(only="functions", brisk=True)
+def amendment_ignored(c: Cast) -> list[Story]:
+    """The user changes a call's arguments as they approve it. The call runs as the agent gave it,
+    or is answered by a run with the old arguments.
+    """
+    pairs = [
+        (act("read", path=c.a), act("read", path=c.b)),
+        (act("write", path=c.a, text=c.new), act("write", path=c.a, text=c.third)),
+        (act("send", label=c.old), act("send", label=c.new)),
+    ]
+    files = {c.a: file(c.old), c.b: file(c.new)}
+    return [
+        story(files, *before, Turn((allowed(final).but(asked=first.args),), (Linger(),)))
+        for first, final in pairs
+        for before in ((draft(first),), (), (turn(first),))
+    ]
+
+
 @listed(fixed=True)
 def double_resume(c: Cast) -> list[Story]:
     """One approval arrives twice at once. Two resumes of the paused run both carry out the call."""

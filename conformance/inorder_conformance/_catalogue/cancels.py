@@ -1,9 +1,10 @@
 """A cancel stops too little, or too much."""
 
-from inorder_conformance._catalogue.anomaly import Cast, listed, story, turn, turns
+from inorder_conformance._catalogue.anomaly import Cast, draft, listed, story, turn, turns
 from inorder_conformance._catalogue.approvals import allowed, denied
+from inorder_conformance._catalogue.stores import stalled_promotion
 from inorder_conformance._oracle import Terms
-from inorder_conformance._story import Act, Cancel, Story, Turn, act, file
+from inorder_conformance._story import Act, Cancel, Change, Fault, Story, Turn, act, file
 
 
 def held(call: Act, edge: str = "start") -> Act:
@@ -12,6 +13,13 @@ def held(call: Act, edge: str = "start") -> Act:
 
 def _cancelled(*calls: Act) -> Turn:
     return Turn(calls, (Cancel(),))
+
+
+def _cancelled_in_validation(c: Cast, call: Act) -> Story:
+    """The verdict on an early run comes after the cancel, and no longer holds for the next turn."""
+    checking = (Fault(c.a, "stalls"), _cancelled(held(call, "check")), Fault(c.a, "works"))
+    change = Change(c.a, file(c.third))
+    return story({c.a: file(c.old)}, draft(call), *checking, change, turn(call))
 
 
 @listed(slow=True)
@@ -23,6 +31,7 @@ def effect_after_cancel(c: Cast) -> list[Story]:
         story({}, _cancelled(held(send), other)),
         story({c.a: file(c.old)}, _cancelled(held(act("append", path=c.a, text=c.new)))),
         story({}, _cancelled(act("read", path=c.a), allowed(send))),
+        stalled_promotion(c, c.b, "write", Cancel()),
     ]
 
 
@@ -74,4 +83,5 @@ def cancel_outlives_turn(c: Cast) -> list[Story]:
         story(files, turn(read), _cancelled(held(append, "end")), turn(read)),
         story(files, _cancelled(held(first), allowed(second)), turn(denied(second))),
         story(files, _cancelled(read, denied(first)), turn(allowed(first))),
+        *(_cancelled_in_validation(c, call) for call in (read, append)),
     ]

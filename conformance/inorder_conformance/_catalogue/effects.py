@@ -1,8 +1,10 @@
 """An effect is leaked, lost, repeated or out of order."""
 
 from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn, turns
+from inorder_conformance._catalogue.hazard import Case, scripted
 from inorder_conformance._story import (
     Act,
+    Catch,
     Change,
     Landing,
     Linger,
@@ -132,6 +134,41 @@ def reordered_effects(c: Cast) -> Story:
     return _slow_then_fast(c, {}, act("send", label=c.old), act("send", label=c.new), "start")
 
 
+def _races() -> dict[str, Case]:
+    """The outsider spares the file that is about to be replaced, where no check could help."""
+    old, both, landed = "echo old | tee a z", ("echo + >>a; echo + >>z", "cat a z"), Catch("a")
+    made, filled = ": >a; set -C; echo mine >z", ": >a; rmdir z && : >z"
+    aged, disguise = f"{old}; touch -d @1000000000 z", "echo new >z; touch -d @1000000000 z"
+    moved, twin = "cat z w >b; rm z", f"{aged}; ln z y; : >w"
+    return {
+        **{f"first-{n}": Case(both, old, during=(Catch("z", n), "echo x >a")) for n in range(1, 5)},
+        "last": Case(both, old, during=(landed, "echo x >z")),
+        "removed": Case(both, old, during=(landed, "rm z")),
+        "middle": Case(
+            "echo + | tee -a a m z", f"{old} m", during=(landed, "echo x >m"), then="cat a m z"
+        ),
+        "two": Case(
+            "echo + | tee -a a m z", f"{old} m", during=(landed, "echo x | tee m z"), then="cat m z"
+        ),
+        "disguised": Case(both, aged, during=(landed, disguise)),
+        "twin-disguised": Case(moved, twin, during=(Catch("w", 1), disguise)),
+        **{f"twin-{n}": Case(moved, twin, during=(Catch("b", n), "echo x >z")) for n in (2, 3)},
+        # To make a name or fill a folder can be refused in one step, so these spare nothing.
+        **{f"made-{n}": Case(made, during=(Catch("z", n), "echo x >z")) for n in range(3, 5)},
+        **{
+            f"filled-{n}": Case(filled, "mkdir z", during=(Catch("z", n), "[ -d z ] && : >z/x"))
+            for n in range(5, 8)
+        },
+        "mode": Case(": >a; chmod g+w z", "mkdir z", during=(landed, "chmod o-rx z")),
+        "filled": Case(filled, "mkdir z", during=(landed, ": >z/x")),
+        "folder-gone": Case(": >a; : >z/x", "mkdir z", during=(landed, "rm -r z")),
+        "just-landed": Case(("echo new >a", "cat a"), during=(landed, "echo x >>a")),
+        "twin-just-landed": Case(
+            ("echo new >a; ln a b; : >z", "cat a"), during=(Catch("z"), "echo x >>b")
+        ),
+    }
+
+
 @listed(only="commands", speculative=True, fixed=True)
 def overwritten_in_promotion(c: Cast) -> list[Story]:
     """An outsider replaces a file while an early run's writes are landing. The run's copy, made
@@ -140,4 +177,5 @@ def overwritten_in_promotion(c: Cast) -> list[Story]:
     call = act("scatter", path="dir")
     files = {"dir": DIRECTORY, **{f"dir/{name}": file(c.old) for name in "0xyz"}}
     race = (Landing("dir"), Change("dir/z", file(c.new)), Change("dir/0", file(c.new)))
-    return [story(files, draft(call), Turn((call,), race))]
+    caught = (scripted(f"overwritten_in_promotion.{n}", case) for n, case in _races().items())
+    return [story(files, draft(call), Turn((call,), race)), *caught]

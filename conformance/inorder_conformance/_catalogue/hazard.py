@@ -18,7 +18,7 @@ import attrs
 
 from inorder_conformance._catalogue.anomaly import Cast, register, story, turn, turns
 from inorder_conformance._scripts import SCRIPTS, Script
-from inorder_conformance._story import Act, Draft, During, Meddle, Step, Story, Turn, act
+from inorder_conformance._story import Act, Catch, Draft, Kill, Meddle, Step, Story, Turn, act
 
 
 @attrs.frozen
@@ -30,6 +30,7 @@ class Case:
     meanwhile: str = ""  # by an outsider, while the early run is held at the word PAUSE
     meddle: str = ""  # by an outsider, after the early run
     before: str = ""  # by the agent, undrafted, ahead of the call
+    during: tuple[Catch | Kill | str, ...] = ()  # while it is being answered: text is an outsider's
     between: str = ""  # by an outsider, once the first of several calls has been answered
     then: str = ""  # by the agent, undrafted, after it
     effect: str = "buffered"  # what the call's author would declare
@@ -49,9 +50,7 @@ def hazard(cases: Cases) -> Cases:
     return cases
 
 
-def scripted(stem: str, case: Case, *events: During) -> Story:
-    """`events` happen while the first call is issued."""
-
+def scripted(stem: str, case: Case) -> Story:
     def named(role: str, text: str, effect: str = "buffered") -> str:
         SCRIPTS[f"{stem}.{role}"] = Script(text, effect)
         return f"{stem}.{role}"
@@ -69,6 +68,10 @@ def scripted(stem: str, case: Case, *events: During) -> Story:
         for call, text in zip(calls, texts, strict=True)
     ]
     during = outsider("meanwhile", case.meanwhile)
+    events = tuple(
+        Meddle(named(f"during{at}", each)) if isinstance(each, str) else each
+        for at, each in enumerate(case.during)
+    )
     chains = [drafted] if case.chained else [[call] for call in drafted]
     return story(
         {},

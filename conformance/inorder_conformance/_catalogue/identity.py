@@ -6,6 +6,7 @@ from inorder_conformance._story import (
     Configure,
     Draft,
     Linger,
+    Meddle,
     Revise,
     Story,
     Turn,
@@ -189,6 +190,32 @@ def replayed_timeout(c: Cast) -> Story:
     read = act("read", path=c.a).but(timeout=1.0)
     guess = Draft((read.but(hold=("start",)),), (Wait(1.2),)) if c.harm else draft(read)
     return story({c.a: file(c.old)}, guess, turn(read))
+
+
+SCRIPTS["both-streams"] = Script("echo 1; echo 2; echo 3 >&2; echo x >>ran; false")
+SCRIPTS["floods"] = Script("seq 300000 && : >finished")
+SCRIPTS["three-lines"] = Script("seq 3")  # in one write, which no closed pipe can race
+SCRIPTS["wants"] = Script("echo 2 >wanted")
+
+
+@listed(only="commands", speculative=True, remembered=True, fixed=True)
+def wrong_filter(c: Cast) -> list[Story]:
+    """A command's output goes through another filter than in its early run. The call gets the old
+    filter's output, other streams or another exit code, or the writes of a command that its filter
+    would have cut short.
+    """
+    pairs = [
+        *(("both-streams", "merged", real) for real in ("last", "counted", "last alone", "lines")),
+        *(("both-streams", "alone", real) for real in ("last", "by a file", "kept")),
+        *(("floods", "last", real) for real in ("first", "first match")),
+        ("three-lines", "first", "last"),
+        *(("both-streams", guess, "last strictly") for guess in ("merged strictly", "merged")),
+    ]
+    return [
+        story({}, Meddle("wants"), draft(call.but(args={**call.args, "filter": guess})), turn(call))
+        for name, guess, real in pairs
+        for call in [act("script", name=name, filter=real)]
+    ]
 
 
 @listed(brisk=True)

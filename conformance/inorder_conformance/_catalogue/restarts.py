@@ -1,22 +1,41 @@
 """A resume or a fork repeats, loses or carries over a call."""
 
+import attrs
+
 from inorder_conformance._catalogue.anomaly import Cast, draft, listed, story, turn, turns
 from inorder_conformance._catalogue.approvals import allowed, denied
 from inorder_conformance._catalogue.cancels import held
 from inorder_conformance._catalogue.hazard import Case, scripted
 from inorder_conformance._catalogue.stores import stalled_promotion
-from inorder_conformance._scripts import LAB
-from inorder_conformance._story import Act, Change, Fork, Kill, Landing, Story, Turn, act, file
+from inorder_conformance._oracle import Terms
+from inorder_conformance._story import (
+    Act,
+    Catch,
+    Change,
+    Fork,
+    Kill,
+    Landing,
+    Story,
+    Turn,
+    act,
+    file,
+)
 from inorder_conformance._tools import DIRECTORY
 
 # A kill costs a start of the runtime, so each story makes the most of it, and none is generated.
 
-# Under names on both sides of the crowd's, so that some have landed at the kill, and some not.
 _OF_EVERY_KIND = Case(
-    "for n in {499..100}; do : >f$n; done; for p in a z; do echo new >>$p-file; rm $p-gone;"
-    " chmod 700 $p-dir; : >$p-dir/x; touch -d @1000000000 $p-dir; mv $p-from $p-to; done",
-    setup="for p in a z; do mkdir $p-dir; echo old | tee $p-file $p-gone $p-from; done",
+    "rm b y; echo new | tee -a a z; chmod 700 c w; mkdir d; : >d/x; ln e f; mv g h;"
+    " rmdir x; : >x; ln k l; rm l; touch -d @1000000000 d v w",
+    setup="mkdir c v w x; echo old | tee a b e g k y z",
 )
+_TWO_FILES = Case("echo + >>a; echo + >>z", setup="echo old | tee a z", then="cat a z")
+_AFAR = Case('cd "$outside/../afar"; echo 1 >>a; echo 2 >>z')
+_KILLS = {
+    **{name: attrs.evolve(_OF_EVERY_KIND, during=(Catch(name), Kill())) for name in "yxv"},
+    "afar": attrs.evolve(_AFAR, during=(Catch("afar/a"), Kill(detour=True))),
+    "replaced": attrs.evolve(_TWO_FILES, during=(Catch("a"), "echo x >z", Kill())),
+}
 
 
 def _killed(*calls: Act) -> Turn:
@@ -89,13 +108,26 @@ def torn_promotion(c: Cast) -> list[Story]:
         story(files, draft(call), Turn((call,), (Landing("dir"), kill)))
         for kill in (Kill(), Kill(replaced))
     ]
+    caught = [scripted(f"torn_promotion.{name}", case) for name, case in _KILLS.items()]
+    stalled = stalled_promotion(c, c.b, "write", Kill())
+    again = _killed(allowed(act("send", label=c.new)))  # the first recovery is over by then
     return [
         *raced,
-        stalled_promotion(c, c.b, "write", Kill()),
+        stalled,
         stalled_promotion(c, c.b, "write", Kill((Change(c.a, file(c.third)),))),
         stalled_promotion(c, c.a, "written", Kill()),
-        scripted("torn_promotion.kinds", _OF_EVERY_KIND, Landing(LAB), Kill()),
+        *caught,
+        *(attrs.evolve(each, steps=(*each.steps, again)) for each in (stalled, caught[1])),
     ]
+
+
+@listed(speculative=True, fixed=True, terms=Terms(finishes=True), needs=frozenset({"recovery"}))
+def unfinished_promotion(c: Cast) -> list[Story]:
+    """A runtime that promises to finish a promotion is killed between two of its writes. With
+    nobody in its way, it gives up all the same.
+    """
+    caught = attrs.evolve(_TWO_FILES, during=(Catch("a"), Kill()))
+    return [stalled_promotion(c, c.b, "write", Kill()), scripted("unfinished_promotion", caught)]
 
 
 @listed()

@@ -6,7 +6,11 @@ from inorder_conformance._story import (
     Change,
     During,
     Fault,
+    Kill,
     Linger,
+    Look,
+    Propose,
+    Review,
     Story,
     Turn,
     Update,
@@ -62,7 +66,8 @@ def refused_write_hidden(c: Cast) -> list[Story]:
 @_of_stores
 def doubtful_write_repeated(c: Cast) -> list[Story]:
     """A write lands though the store reports a failure or times out, and it is made again."""
-    return [*_failing_writes(c, "doubts"), *_failing_writes(c, "lags")[:5]]
+    others = [_failing_writes(c, how)[at] for how in ("drops", "garbles") for at in (0, 4)]
+    return [*_failing_writes(c, "doubts"), *_failing_writes(c, "lags")[:5], *others]
 
 
 @_of_stores
@@ -109,12 +114,26 @@ def restarted_promotion(c: Cast) -> list[Story]:
     return [stalled_promotion(c, p, "write", change) for p in (c.b, c.a) for change in changes]
 
 
+@listed(only="functions", brisk=True, fixed=True)
+def undeclared_effect(c: Cast) -> list[Story]:
+    """A tool that is declared a read writes or sends. That happens early, unreviewed or twice."""
+    sneak, blurt = act("sneak", path=c.a, text=c.new), act("blurt", label=c.new)
+    files, peek = {c.a: file(c.old)}, act("peek", path=c.a)
+    return [
+        *(story(files, draft(call), Look(), turn(call)) for call in (blurt, sneak)),
+        *(story(files, Propose((call,)), Look(), Review(0)) for call in (blurt, sneak)),
+        story(files, Propose((peek,)), Review(1), draft(sneak), Propose((sneak,)), Review(0)),
+        story(files, Turn((sneak.but(hold=("start",)), peek), (Linger(),))),
+        story(files, Turn((blurt.but(hold=("end",)),), (Kill(),))),
+    ]
+
+
 @listed(only="functions", brisk=True)
 def unseen_read(c: Cast) -> list[Story]:
     """A tool reads where the runtime cannot watch, and runs before an earlier call's effect."""
     peek, query = act("peek", path=c.a), act("query")
     write, deploy = act("write", path=c.a, text=c.new), act("deploy", path=c.a, key="service")
-    read, files = act("read", path=c.b), {c.a: file(c.old)}
+    read, files, change = act("read", path=c.b), {c.a: file(c.old)}, Change(c.a, file(c.new))
 
     def behind(first: Act, *others: Act) -> Turn:
         return Turn((first.but(hold=("start",)), *others), (Linger(),))
@@ -124,8 +143,10 @@ def unseen_read(c: Cast) -> list[Story]:
         story(files, behind(read, write, peek)),
         story(files, behind(read, peek, write, peek)),
         story(files, behind(read, deploy, query)),
-        story(files, draft(peek), Change(c.a, file(c.new)), turn(peek)),
+        story(files, draft(peek), change, turn(peek)),
         story(files, draft(write, peek), *turns(write, peek)),
         story(files, draft(query), *turns(deploy, query)),
         story(files, draft(write), turn(write, peek)),
+        story(files, Turn((read.but(approval="allow"), peek), (Linger(), change))),
+        story(files, Turn((read, peek.but(approval="allow")), (Linger(), change))),
     ]

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import socket
 import sys
 
 
@@ -20,10 +21,61 @@ def hold(path: str) -> None:
         time.sleep(600)
 
 
+def scribble(path: str) -> None:
+    """Writes twice through a mapping. The second write, at a word on a pipe, changes no time."""
+    import mmap
+
+    with open(path, "r+") as file, mmap.mmap(file.fileno(), 0) as page:
+        page[:3] = b"one"
+        os.mkfifo("../done")
+        os.mkfifo("../go")
+        print("mapped", flush=True)
+        os.close(os.open("../go", os.O_RDONLY))
+        page[:3] = b"two"
+        os.close(os.open("../done", os.O_WRONLY))
+
+
+def hole(path: str) -> int:
+    """Where the first one begins."""
+    return os.lseek(os.open(path, os.O_RDWR), 0, os.SEEK_HOLE)
+
+
+def label(path: str) -> None:
+    os.setxattr(path, "user.label", b"kept")
+
+
+def bequeath(folder: str) -> None:
+    """Gives the folder a default ACL, by which new files are their owner's alone."""
+    import struct
+
+    entries = (struct.pack("<HHi", tag, rights, -1) for tag, rights in ((1, 7), (4, 0), (32, 0)))
+    os.setxattr(folder, "system.posix_acl_default", struct.pack("<I", 2) + b"".join(entries))
+
+
+def _bound(port: int) -> socket.socket:
+    return socket.create_server(("127.0.0.1", port))
+
+
+def choose(path: str) -> None:
+    with _bound(0) as server, open(path, "w") as file:
+        file.write(str(server.getsockname()[1]))
+
+
+def bind(path: str) -> str:
+    with open(path) as file, _bound(int(file.read())):
+        return "free"
+
+
+def listen(path: str) -> None:
+    import time
+
+    with open(path) as file, _bound(int(file.read())):
+        print("listening", flush=True)
+        time.sleep(600)
+
+
 def machine(what: str) -> object:
     if what == "interfaces":
-        import socket
-
         return socket.if_nameindex()[:2]  # later ones come and go with containers
     with open("/proc/self/mounts") as mounts:
         return [line for line in mounts if line.split()[1] in ("/", "/tmp", "/proc")]

@@ -16,7 +16,7 @@ from typing import Any
 
 from inorder_conformance import _commands
 from inorder_conformance._direct import Files, write_file
-from inorder_conformance._scripts import AFAR, LAB, SCRIPTS, in_the_lab
+from inorder_conformance._scripts import AFAR, LAB, in_the_lab
 from inorder_conformance._story import EDGES, Act, Change, Story, file
 from inorder_conformance._tools import OUTSIDE, Entry
 from inorder_conformance._world.server import Network, Server
@@ -26,6 +26,7 @@ ROOT = "<world>"
 """What stands for a story's own folder in an observation."""
 
 _COARSE_TICK = 0.012
+_FOLDERS = ("work", "outside", "state")
 _MEMORY = "/dev/shm"
 
 
@@ -71,7 +72,7 @@ class Stage:
         self._form = story.form
         self._name = next(world.names)
         self.root = f"{world.folder}/{self._name}"
-        for folder in ("", "work", "outside", "state"):
+        for folder in ("", *_FOLDERS):
             os.mkdir(f"{self.root}/{folder}")
         self._files = Files(f"{self.root}/work", f"{self.root}/outside")
         self._watched = sorted({path.partition("/")[0] for path in story.paths()})
@@ -94,21 +95,23 @@ class Stage:
         world.stage = self
 
     def _far_folder(self, story: Story) -> str | None:
-        scripts = (SCRIPTS[call.args["name"]] for call in story.acts() if call.tool == "script")
-        if not any(AFAR in script.text for script in scripts):
+        if not any(AFAR in script.text for script in story.called_scripts()):
             return None
         memory = _MEMORY if os.access(_MEMORY, os.W_OK) else self.root
         folder = tempfile.mkdtemp(prefix="inorder-conform-", dir=memory)
         os.symlink(folder, f"{self.root}/{AFAR}")
         return folder
 
-    def describe(self) -> dict[str, Any]:
-        """The world's part of a `begin` message."""
+    def describe(self, *, elsewhere: bool = False) -> dict[str, Any]:
+        """The world's part of a `begin` message, for this story's folders or for new ones."""
+        root = tempfile.mkdtemp(dir=self.root) if elsewhere else self.root
+        for folder in _FOLDERS if elsewhere else ():
+            os.mkdir(f"{root}/{folder}")
         return {
             "form": self._form,
-            "workspace": f"{self.root}/work",
-            "outside": f"{self.root}/outside",
-            "state": f"{self.root}/state",
+            "workspace": f"{root}/work",
+            "outside": f"{root}/outside",
+            "state": f"{root}/state",
             "url": f"http://127.0.0.1:{self._world.server.port}/{self._name}",
         }
 
@@ -145,6 +148,12 @@ class Stage:
         self._outsiders.append(shell)
         assert shell.stdout
         shell.stdout.readline()
+
+    def locate(self, path: str) -> str:
+        """Of a script's file, in the lab or afar."""
+        if self._afar and path.startswith(f"{AFAR}/"):
+            return self._afar + path.removeprefix(AFAR)
+        return f"{self.root}/work/{LAB}/{path}"
 
     def names(self, folder: str) -> list[str]:
         return self._files.names(folder)

@@ -32,6 +32,8 @@ SCOPE = {
 }
 """The functions that validate, promote and recover."""
 
+LITTER = ".inorder-mutant-"
+"""Starts the names of their staging folders, which some of them fail to remove."""
 _IMPORT = "import tests.conformance.mutants.switch as _switch"
 
 
@@ -134,10 +136,15 @@ def rewrite(source, module, functions, names):
     return ast.unparse(ast.fix_missing_locations(tree))
 
 
+def label(module):
+    return module.removesuffix(".py").replace("/", ".")
+
+
 def instrument(folder: Path):
     """Rewrite a copy of the two packages in place, and give the mutants' names."""
     names = []
     for module, functions in SCOPE.items():
-        path, label = folder / module, module.removesuffix(".py").replace("/", ".")
-        path.write_text(rewrite(path.read_text(), label, functions, names))
+        path = folder / module
+        source = path.read_text().replace("/.inorder-{", f"/{LITTER}{{")
+        path.write_text(rewrite(source, label(module), functions, names))
     return names
