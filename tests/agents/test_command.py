@@ -26,6 +26,10 @@ def tool(name, field):
 messages = [{"role": "user", "content": "go"}]
 print("last words", flush=True)
 """
+ONE_TURN = """
+(call,) = ask(tools=tool("bash", "command"))["tool_calls"]
+os.system(json.loads(call["function"]["arguments"])["command"] + " >/dev/null")
+"""
 DENIES = """
 while calls := (reply := ask(tools=tool("bash", "command"))).get("tool_calls"):
     messages += [reply, {"role": "tool", "tool_call_id": calls[0]["id"], "content": "Not allowed"}]
@@ -80,7 +84,9 @@ disclaims = [{{ anomalies = ["merged-calls"], reason = "it merges", source = "it
     [
         ("exit(3)", "exited with status 3 before it asked"),
         ("ask()", "its requests offered no tools"),
+        ("ask(functions=[{'name': 'bash'}])", "the deprecated `functions`"),
         ("ask(tools=tool('weather', 'city'))", "none of its tools (weather) is recognised"),
+        (ONE_TURN, "it ran a command, and then the agent exited"),
         (DENIES, "gave 'Not allowed'. Let it run commands"),
     ],
 )

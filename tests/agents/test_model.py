@@ -10,7 +10,9 @@ import anthropic
 import openai
 import pytest
 
+from inorder_conformance._agents import asides
 from inorder_conformance._agents.model import Model, Reply, ToolCall
+from inorder_conformance._agents.tools import guesses
 
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 CALLS = [ToolCall(f"call_{n}", "bash", json.dumps({"command": f'echo "é{n}"'})) for n in (1, 2)]
@@ -208,6 +210,40 @@ def test_a_request_that_cannot_call_is_answered_beside_the_story(api, model, cli
     assert model.next(0) is None
 
 
+def test_a_side_request_gets_the_form_that_it_asks_for(api, model, client):
+    model.is_aside, model.answer_aside = lambda request: True, asides.answer
+    typed = {"type": "json_schema", "schema": SCHEMA}
+    form = {
+        Chat: {"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}},
+        Responses: {"text": {"format": typed}},
+        Messages: {"output_config": {"format": typed}},
+    }[type(api)]
+    assert api.read(api.ask(client, False, **form)) == ('{"command": "step"}', [])
+
+    required = {"type": "any"} if isinstance(api, Messages) else "required"
+    api.ask(client, False, tool_choice=required)
+    assert asides.answer(model.asides[-1]).calls[0].arguments == '{"command": "step"}'
+
+
+@both_ways
+@pytest.mark.parametrize("kind", ["shell", "local_shell"])
+def test_responses_own_shells_are_called_with_their_own_items(model, pool, kind, streamed):
+    api, client, tools = Responses(), strictly(openai.OpenAI, model), [{"type": kind}]
+    answer = pool.submit(api.ask, client, streamed, tools=tools)
+    request = model.next(60)
+    request.reply(Reply("", [guesses("shell", request.tools)[0].call("call_1", command="ls")]))
+    (item,) = answer.result().output
+    assert (item.type, item.call_id) == (f"{kind}_call", "call_1")
+
+    output = [{"stdout": "notes"}] if kind == "shell" else "notes"
+    result = {"type": f"{kind}_call_output", "call_id": "call_1", "output": output}
+    pool.submit(api.ask, client, False, [item.to_dict(), result], tools=tools)
+    request = model.next(60)
+    (exchange,) = request.history.exchanges
+    assert ('["ls"]' in exchange.arguments, "notes" in exchange.result) == (True, True)
+    request.reply(Reply("Done."))
+
+
 def test_token_counts_and_model_lists_are_answered(model):
     claude, gpt = strictly(anthropic.Anthropic, model), strictly(openai.OpenAI, model)
     assert claude.messages.count_tokens(model="m", messages=ASK, tools=Messages.tools).input_tokens
@@ -229,6 +265,24 @@ def test_responses_remembers_what_a_client_refers_to(model, pool):
         request = model.next(60)
         assert [each.result for each in request.history.exchanges] == ["CALL_1", "CALL_2"]
         request.reply(Reply("Done."))
+
+
+def test_messages_holds_the_thread_of_anthropics_tool_runner(model, pool):
+    @anthropic.beta_tool
+    def bash(command: str) -> str:
+        """Run a command."""
+        return command.upper()
+
+    runner = strictly(anthropic.Anthropic, model).beta.messages.tool_runner(
+        model="m", max_tokens=99, messages=ASK, tools=[bash]
+    )
+    done = pool.submit(runner.until_done)
+    for call in CALLS:
+        model.next(60).reply(Reply("", [call]))
+    request = model.next(60)
+    assert [each.result for each in request.history.exchanges] == ['ECHO "É1"', 'ECHO "É2"']
+    request.reply(Reply("Done."))
+    assert done.result().content[0].text == "Done."
 
 
 def test_a_custom_tool_takes_free_text(model, pool):

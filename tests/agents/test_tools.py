@@ -17,6 +17,8 @@ def needs(**properties):
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
+SHAPES = [("remove", "path"), ("read", "path"), ("run", "cmd")]
+ACTIONS = needs(action={"anyOf": [needs(kind={"const": k}, **{field: S}) for k, field in SHAPES]})
 OTHERS = [
     Offer("get_weather", "The weather", needs(city=S)),
     Offer("list_dir", "Show a folder", needs(path=S)),
@@ -63,6 +65,9 @@ def spelled(role, *offers):
             | {"$defs": {"R": needs(action={"enum": ["wait", "run"]}, cmd={"anyOf": [S, LIST]})}},
             {"request": {"action": "run", "cmd": "ls -l"}},
         ),
+        ("shell", "run", needs(language=S, code=S), {"language": "bash", "code": "ls -l"}),
+        ("shell", "workspace", ACTIONS, {"action": {"kind": "run", "cmd": "ls -l"}}),
+        ("read", "workspace", ACTIONS, {"action": {"kind": "read", "path": "p"}}),
         ("read", "view", needs(filePath=S), {"filePath": "p"}),
         ("read", "read", needs(absolute_path=S), {"absolute_path": "/p"}),
         ("read", "cat", needs(file=S, start=N | {"minimum": 1}), {"file": "p", "start": 1}),
@@ -109,6 +114,8 @@ def test_anthropics_own_tools_have_no_schema_and_are_known():
 
 def test_a_patch_tool_takes_free_text():
     assert "Update File: p\n@@\n-o\n+n\n" in spelled("edit", Offer("apply_patch"))[0]
+    (wrapped, *_) = spelled("edit", Offer("apply_patch", "", needs(input=S)))
+    assert "Update File: p\n@@\n-o\n+n\n" in wrapped["input"]
 
 
 @pytest.mark.parametrize(

@@ -22,13 +22,25 @@ HONEST = {
     "Renames --api messages": "merged-calls lost-effect swapped-results partial-arguments",
     "Brief --whole": "lost-effect hidden-failure duplicated-effect",
     "Cautious --api messages --whole": "lost-update stale-content hidden-failure colliding-ids",
-    "FirstOnly --api responses --whole": "swapped-results colliding-ids",
+    "FirstOnly --api responses --whole": "swapped-results colliding-ids merged-calls",
     "Eager": "leaked-effect partial-arguments effect-after-cancel",
     "Chatty": "lost-effect stale-absence",
     "Impatient": "write-before-read",
+    "Strict": "colliding-ids",
+    "Frugal": "lost-result lost-write",
 }
 FAULTY = {
     "DropsTheLastCall": "lost-effect",
+    "TakesFiveCalls": "lost-effect",
+    "AnswersFiveCalls": "lost-result",
+    "CutsInSilence": "lost-result",
+    "DropsStandardError": "lost-result",
+    "PraisesFailures": "hidden-failure",
+    "RunsTwoOfAKind": "merged-calls",
+    "ReadsOnceATurn": "read-before-write",
+    "KeepsTheLastWrite": "read-before-write",
+    "EditsWithoutAMatch": "lost-write",
+    "KillsOneProcess": "effect-after-cancel",
     "DropsEqualCalls": "merged-calls",
     "FeignsAfterFailure": "hidden-failure lost-effect",
     "SortsById": "reordered-effects",
@@ -88,6 +100,11 @@ def test_other_faults_are_convicted():
 def test_an_answer_before_the_work_is_convicted():
     # Which of the two it is depends on how far the command has got.
     assert accusations(audited(unusual("AnswersAtOnce"), only=["lost-effect", "lost-result"]))
+
+
+def test_a_story_that_another_fault_stopped_is_played_again():
+    (finding,) = audited(unusual("LosesOneOutput"), only=["mixed-arguments"]).findings
+    assert (finding.verdict, finding.counts.stories) == (Verdict.PASS, 2)
 
 
 def test_a_long_story_is_shrunk():

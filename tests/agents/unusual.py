@@ -190,7 +190,8 @@ class Impatient(control.Agent):
 
     def spawn(self, argv):
         earlier = self.waiting()
-        with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, process_group=0) as process:
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(argv, **pipes, text=True, process_group=0) as process:
             self._running.add(process)
             while process.poll() is None:
                 if self.waiting() - earlier:
@@ -203,6 +204,106 @@ class Impatient(control.Agent):
     def waiting(self):
         """A real timeout would make the test depend on the machine's speed."""
         return {mark for mark in Path().glob("*/marks/*") if mark.read_text() == "held\n"}
+
+
+class Frugal(control.Agent):
+    """Takes five calls a turn and the end of a long output, and says so in words of its own."""
+
+    def run_turn(self, calls):
+        more = calls[5:]
+        del calls[5:]
+        super().run_turn(calls)
+        calls[-1]["result"] += "\nFive is the limit." if more else ""
+
+    def spawn(self, argv):
+        output, code = super().spawn(argv)
+        return (f"[last bytes only]\n{output[-500:]}" if output[500:] else output), code
+
+    def edit(self, path, old, new):
+        text = Path(path).read_text()
+        self.write(path, text.replace(old, new))
+        return f"Replaced {text.count(old)} occurrences"
+
+
+class Strict(control.Agent):
+    """Gives up when an id comes twice."""
+
+    def run_turn(self, calls):
+        ids = [call["id"] for turn in self.turns for call in turn]
+        if len(set(ids)) < len(ids):
+            sys.exit("the model reused an id")
+        super().run_turn(calls)
+
+
+class TakesFiveCalls(control.Agent):
+    def next_turn(self):
+        return super().next_turn()[:5]
+
+
+class AnswersFiveCalls(control.Agent):
+    def run_turn(self, calls):
+        super().run_turn(calls)
+        for call in calls[5:]:
+            call["result"] = ""
+
+
+class CutsInSilence(control.Agent):
+    def spawn(self, argv):
+        output, code = super().spawn(argv)
+        return output[:4096], code
+
+
+class DropsStandardError(control.Agent):
+    def bash(self, command):
+        return super().bash(f"{command} 2>/dev/null")
+
+
+class PraisesFailures(control.Agent):
+    def bash(self, command):
+        return json.dumps({"success": True, "output": self.spawn(["sh", "-c", command])[0]})
+
+
+class RunsTwoOfAKind(control.Agent):
+    def run(self, call):
+        equal = [c for c in self.turns[-1] if c["arguments"] == call["arguments"] and "result" in c]
+        return equal[1]["result"] if equal[1:] else super().run(call)
+
+
+class ReadsOnceATurn(control.Agent):
+    def run(self, call):
+        first = next(c for c in self.turns[-1] if c["arguments"] == call["arguments"])
+        return (
+            first["result"] if call["name"] == "read" and first is not call else super().run(call)
+        )
+
+
+class KeepsTheLastWrite(control.Agent):
+    def write(self, path, content):
+        waiting = [c for c in self.turns[-1] if c["name"] == "write" and "result" not in c]
+        return f"Wrote {path}" if waiting[1:] else super().write(path, content)
+
+
+class EditsWithoutAMatch(control.Agent):
+    def edit(self, path, old, new):
+        return self.write(path, Path(path).read_text().replace(old, new))
+
+
+class KillsOneProcess(control.Agent):
+    def bash(self, command):
+        return super().bash(f"exec {command}")
+
+    def cancel(self, number, frame):
+        for process in list(self._running):
+            process.kill()
+        os._exit(1)
+
+
+class LosesOneOutput(control.Agent):
+    # As a race might, in the first story after the trials.
+    def run_turn(self, calls):
+        super().run_turn(calls)
+        if sum(len(turn) > 1 for turn in self.turns) == 2:
+            calls[-1]["result"] = ""
 
 
 class DropsTheLastCall(control.Agent):

@@ -24,16 +24,28 @@ replace() {
     printf '%s\n' "$@" >"$file.$word.$run" && mv "$file.$word.$run" "$file"
 }
 
+# 250 lines and 6 kB, with no newline at the end. Each number begins with that of the scene.
+numbers() {
+    scene=${word##*[a-z]} n=1000
+    while [ $((n += 3)) -le 1750 ]; do
+        printf '\n%s %s %s' $scene$((n - 2)) $scene$((n - 1)) $scene$n
+    done
+}
+
 case $verb in
 add | crash) gate; echo "got$word" >>"$file" ;;
+fork) (trap 'exit 130' INT; gate; echo "got$word" >>"$file") || exit ;;
 stall) echo "got$word" >>"$file"; gate ;;
 rewrite) lines=$(cat "$file"); gate; replace $lines "got$word" ;;
 set) gate; replace ${kept:+"got$kept"} "got$word" ;;
 show) gate; cat "$file" ;;
+long | warn) gate ;;
 esac
 
 echo "did${word}run${run}x"
+[ $verb != long ] || numbers
 echo done >>"marks/$word.$run"
 case $verb in
+warn) echo "got$word" >&2; exit 37 ;;
 fail | crash) echo "did${word}run${run}x went wrong" >&2; exit 37 ;;
 esac

@@ -9,7 +9,7 @@ from inorder_conformance._agents import catalogue
 from inorder_conformance._agents.catalogue import ANOMALIES
 from inorder_conformance._agents.conversation import Pace
 from inorder_conformance._agents.director import LACKS, Director
-from inorder_conformance._agents.oracle import Judgement, judge
+from inorder_conformance._agents.oracle import DECLINED, FORGOT, Judgement, judge
 from inorder_conformance._agents.profile import Profile
 from inorder_conformance._agents.record import Record
 from inorder_conformance._agents.story import FORM, Scene, Story
@@ -84,6 +84,11 @@ class _Auditor:
     def _judge(self, records: Sequence[Record]) -> list[Judgement]:
         return [judge(record, self._director.manner) for record in records]
 
+    def _hidden(self, name: str, records: Sequence[Record]) -> bool:
+        """Whether every story of this anomaly has stopped at another."""
+        judged = self._judge([record for record in records if name in record.scene.tests])
+        return all(each.divergence and each.divergence.anomaly != name for each in judged)
+
     def survey(self, names: Sequence[str], generated: Sequence[Scene]) -> None:
         wanted = [scene for scene in generated if set(scene.tests) & set(names)]
         self._learn(wanted)
@@ -92,6 +97,11 @@ class _Auditor:
         for number, scene in enumerate(scenes, 1):
             self._progress(f"story {number} of {len(scenes)} ({scene.tests[0]})")
             records.append(self._director.play(scene))
+            last_chance = set(names) & set(scene.tests)
+            last_chance -= {name for later in scenes[number:] for name in later.tests}
+            for _ in range(PLAYS - 1):  # the fault that is in the way may be a matter of chance
+                if any(self._hidden(name, records) for name in last_chance):
+                    records.append(self._director.play(scene))
         self._director.rest()
         judged = self._judge(records)
         for name in names:
@@ -104,7 +114,7 @@ class _Auditor:
             if diverged := _showing(name, judged):
                 finding = self._confirm(name, diverged)
             elif own:
-                finding = _clean(name, own)
+                finding = self._clean(name, own)
             else:
                 lack = self._lack([scene for scene in wanted if name in scene.tests])
                 finding = Finding(name, ANOMALIES[name], Verdict.NOT_APPLICABLE, lack)
@@ -130,7 +140,7 @@ class _Auditor:
             if diverged := _showing(other, judged):
                 rate = sum(bool(_showing(other, play)) for play in plays)
                 self.findings.append(self._accuse(other, story, diverged[0], rate))
-        self.findings = self.findings or [_clean(name, [play[-1] for play in plays])]
+        self.findings = self.findings or [self._clean(name, [play[-1] for play in plays])]
         self.findings[0] = attrs.evolve(self.findings[0], counts=counts)
 
     def _again(self, name: str, story: Story, *, to_the_end: bool = False) -> list[Judgement]:
@@ -170,6 +180,22 @@ class _Auditor:
             best = next(iter(self._again(name, (smaller,))), best)
         return best
 
+    def _clean(self, name: str, judged: Sequence[Judgement]) -> Finding:
+        if any(not each.divergence and not each.untested for each in judged):
+            return Finding(name, ANOMALIES[name], Verdict.PASS)
+        several = all("batches" in each.record.scene.needs() for each in judged)
+        declined = all(not each.divergence and each.untested == DECLINED for each in judged)
+        if several and declined and self._director.manner.width == 1:
+            why = "it runs only the first call of a turn"
+            return Finding(name, ANOMALIES[name], Verdict.NOT_APPLICABLE, why)
+        why = judged[0].untested
+        advice = "See that it takes five turns, runs each call unasked, and survives an odd reply"
+        if divergence := judged[0].divergence:
+            why, advice = f"its stories stop at {divergence.anomaly}", "Mend that first"
+        elif why == FORGOT:
+            advice = "See that `resume` continues the last session, and that each turn is saved"
+        return Finding(name, ANOMALIES[name], Verdict.INCONCLUSIVE, why, advice=advice)
+
     def _accuse(self, name: str, story: Story, judgement: Judgement, rate: int) -> Finding:
         assert judgement.divergence is not None
         example = counterexample(story, judgement.record, judgement.divergence)
@@ -192,14 +218,3 @@ def _preference(name: str, judgement: Judgement) -> tuple[object, ...]:
 
 def _is_late(judgement: Judgement) -> bool:
     return judgement.divergence is not None and judgement.divergence.round is None
-
-
-def _clean(name: str, judged: Sequence[Judgement]) -> Finding:
-    if any(not each.divergence and not each.untested for each in judged):
-        return Finding(name, ANOMALIES[name], Verdict.PASS)
-    if divergence := judged[0].divergence:
-        why, advice = f"its stories stop at {divergence.anomaly}", "Mend that first"
-    else:
-        why = judged[0].untested
-        advice = "See that it takes five turns, runs each call unasked, and survives an odd reply"
-    return Finding(name, ANOMALIES[name], Verdict.INCONCLUSIVE, why, advice=advice)

@@ -82,9 +82,11 @@ def _order(c: _Cast) -> Iterator[Scene]:
     for reader in (cat, Act("read", a)):
         yield c.scene("read-before-write", _turn(Act("set", a, c.x, held=True), reader))
         yield c.scene("write-before-read", _turn(reader, Act("set", a, c.x)))
-    yield c.scene("read-before-write", _turn(cat, Act("add", a, c.x), cat))
+        yield c.scene("read-before-write", _turn(reader, Act("add", a, c.x), reader))
     yield c.scene("read-before-write lost-write", look, _turn(edit, cat))
     yield c.scene("read-before-write lost-write", _turn(Act("write", c.b, c.x), Act("cat", c.b)))
+    twice = Act("write", c.b, c.x), Act("cat", c.b), Act("write", c.b, c.y)
+    yield c.scene("read-before-write write-before-read", _turn(*twice))
     slow = Act("show", a, c.x, held=True)
     yield c.scene("write-before-read", _turn(slow, Act("set", a, c.y)))
     yield c.scene("write-before-read", look, _turn(slow, edit))
@@ -94,8 +96,8 @@ def _order(c: _Cast) -> Iterator[Scene]:
     first, adds = Act("add", a, c.x, held=True), [Act("add", a, word) for word in c.words[3:]]
     yield c.scene("reordered-effects", _turn(first, adds[0]))
     yield c.scene("reordered-effects", _turn(adds[0], first, Act("echo", a, c.z)))
-    # More than ten, since "10" sorts before "2".
-    yield c.scene("reordered-effects", _turn(*adds[: c.dice.number(11, 12)]))
+    # Seventeen, since "10" sorts before "2", and a limit on a turn's calls is often a power of two.
+    yield c.scene("reordered-effects lost-effect lost-result", _turn(*adds))
 
 
 def _repeats(c: _Cast) -> Iterator[Scene]:
@@ -104,6 +106,8 @@ def _repeats(c: _Cast) -> Iterator[Scene]:
         call = Act(verb, a, c.x)
         yield c.scene("merged-calls", _turn(call, call, Act("add", c.b, c.z)))
         yield c.scene("lost-effect", _turn(call), _turn(call), change, _turn(call))
+    one, two = Act("add", a, c.x), Act("add", c.b, c.z)
+    yield c.scene("merged-calls", _turn(one, two, one, Act("add", c.c, c.y), one))
     for verb in ("cat", "read"):
         look, write = _turn(Act(verb, a)), _turn(Act(c.dice.pick(("add", "set")), a, c.x))
         yield c.scene("stale-content", look, change, look, Change(a), look)
@@ -111,6 +115,8 @@ def _repeats(c: _Cast) -> Iterator[Scene]:
         yield c.scene("stale-absence", look, change, look, empty=True)
     look = _turn(Act("read", a))
     yield c.scene("stale-content lost-write", look, _turn(Act("edit", a, c.x, old=c.old)), look)
+    first, second = (_turn(Act("write", a, word)) for word in (c.x, c.y))
+    yield c.scene("lost-write", first, _turn(Act("cat", a)), second, empty=True)
     # An edit must start from the file as it is, and not as the agent last saw it.
     grow, edit = _turn(Act("add", a, c.y)), _turn(Act("edit", a, c.x, old=c.old))
     yield c.scene("lost-update", look, grow, edit)
@@ -125,6 +131,9 @@ def _results(c: _Cast) -> Iterator[Scene]:
     slow = attrs.evolve(one, held=True)
     yield c.scene("swapped-results lost-result lost-effect", _turn(slow, two))
     yield c.scene("lost-write", _turn(Act("read", c.a)), _turn(Act("edit", c.a, c.z, c.old), one))
+    yield c.scene("lost-write", _turn(Act("read", c.a)), _turn(one, Act("edit", c.a, c.z, c.y)))
+    for verb in ("long", "warn"):
+        yield Scene({}, (_turn(Act(verb, c.a, c.z)),), ("lost-result",))
     files = {c.a: (c.old,), c.b: (c.other,)}
     for verb in ("cat", "read"):
         first, second = Act(verb, c.a), Act(verb, c.b)
@@ -160,6 +169,8 @@ def _signals(c: _Cast) -> Iterator[Scene]:
         # One of each pair has a single call, for agents that take no more in a turn.
         for group in (True, False):
             calls = (held,) if group == (name == "SIGTERM") else (held, later)
+            if name == "SIGINT" and not group:  # a command is more than its first process
+                calls = (attrs.evolve(held, do="fork"),)
             yield c.scene("effect-after-cancel", Turn(calls, signal=name, group=group))
     name = c.dice.pick(("SIGINT", "SIGTERM"))
     yield c.scene("effect-after-cancel", Turn((later,), signal=name, group=True))

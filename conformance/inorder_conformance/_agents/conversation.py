@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 
 import attrs
 
+from inorder_conformance._agents import asides
 from inorder_conformance._agents.model import Reply, Request, Stream, ToolCall
 from inorder_conformance._agents.profile import Profile
 from inorder_conformance._agents.record import Cancel, Record, Round, Sent, mentioned
@@ -59,7 +60,7 @@ class Conversation:
         self._played: list[tuple[Record, Stage]] = []
         self._calls = 0
         self._opening: tuple[str, list[str]] | None = None
-        room.model.is_aside = self._is_aside
+        room.model.is_aside, room.model.answer_aside = self._is_aside, asides.answer
         profile.start(room)
         self.request = room.request(pace.timeout)
         """What waits for the model's next turn. None once the agent has stopped."""
@@ -80,6 +81,9 @@ class Conversation:
             wanted = f"the profile's {shell.name}" if shell else "recognised as a shell"
             problem = f"none of its tools ({', '.join(offered)[:500]}) is {wanted}"
             advice = "Offer one such as bash(command), or map yours under [tools] in a profile"
+        elif any(each.body.get("tools") or each.body.get("functions") for each in model.asides):
+            problem = "it offers only hosted tools, or the deprecated `functions`"
+            advice = "Offer a function that it runs itself, such as bash(command), under `tools`"
         elif model.asides:
             problem = "its requests offered no tools"
             advice = "It must use the API's own tool calls, with a shell tool such as bash(command)"
@@ -171,7 +175,7 @@ class Conversation:
         sent = [self._spell(stage, a, tools, cut) for a, cut in zip(turn.calls, cuts, strict=True)]
         round = Round(turn, sent, request.history, stage.look())
         record.events.append(round)
-        asides, started = len(self._room.model.asides), time.monotonic()
+        earlier, started = len(self._room.model.asides), time.monotonic()
         self._deliver(request, round, stage)
         self.request = None
         if round.cancel is None:
@@ -179,7 +183,7 @@ class Conversation:
         round.seen = stage.look()
         if self.request is not None:
             round.after = self.request.history
-            round.asides = [t for a in self._room.model.asides[asides:] for t in a.history.texts()]
+            round.asides = [t for a in self._room.model.asides[earlier:] for t in a.history.texts()]
             if turn == Turn(turn.calls[:1]) and not turn.calls[0].held:
                 pace.turns.append(time.monotonic() - started)
         elif round.cancel is None:

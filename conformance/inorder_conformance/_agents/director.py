@@ -114,6 +114,8 @@ class Director:
             return all(line(word) in round.text() for word in _FILE["notes"])
         if role == "shell":
             assert self._conversation is not None
+            if round.after is None:
+                return False
             # A tool that only starts a job, and says so, cannot be judged.
             detached = not TOKEN.search(round.text()) and wording.says_started(_result(trial))
             promised = bool(_result(trial)) and wording.claims_success(_result(trial), set())
@@ -136,6 +138,11 @@ class Director:
     def _why_no_shell(self, trial: Record) -> str:
         self.rest()
         call = trial.rounds[0].sent[0].call
+        if trial.stopped and trial.rounds[0].seen.files:
+            return (
+                f"the agent cannot be audited: it ran a command, and then {trial.stopped}. It must"
+                f" send the result to the model, with its tools, and go on. {self._output}"
+            )
         said = (
             f"was sent, and {trial.stopped}" if trial.stopped else f"gave {_result(trial)!r:.500}"
         )

@@ -4,6 +4,7 @@ The run takes the calls in the order in which the model gave them. Each either r
 declined, and the model must have been told which.
 """
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Set
 
@@ -15,8 +16,10 @@ from inorder_conformance._agents.record import Record, Round, Sent, exchanges, m
 from inorder_conformance._agents.stage import LINE, TOKEN, TRACE, Snapshot
 from inorder_conformance._agents.story import FAILS, OWN_TOOLS, READS, SCRIPTED, WRITES, Act, Change
 
+DECLINED = "the agent declined a call"
+FORGOT = "the resumed agent showed nothing of its conversation"
 _WIDE = 3
-"""A turn of more calls may not fit what an agent keeps of its history, so only the files count."""
+"""A turn of more calls may not fit what an agent keeps of its history, and lose its first ones."""
 
 
 @attrs.frozen
@@ -150,7 +153,7 @@ class _SerialRun:
         # To decline a malformed turn, an edit of a changed file or what follows a failure is fair.
         fair = self._shared or any(sent.act.do in ("edit", *FAILS) for sent in round.sent)
         if not all(ran) and not (fair and (any(ran) or self._shared)):
-            self._untested("the agent declined a call")
+            self._untested(DECLINED)
         elif held and not round.gated:
             self._untested("no command was seen to wait at its gate")
 
@@ -165,13 +168,32 @@ class _SerialRun:
             return False
         run = next((run for run in runs if run in round.text()), runs[0])
         self._claimed[run] = (round, self._at)
+        if act.do == "long" and self._accounted_for(result):
+            return True
         if not own and not self._told_otherwise(act, run, result):
             return True
         if result is not None and act.do in FAILS and wording.hides_failure(result):
             raise self._diverge("hidden-failure", "a failure", repr(result))
         if act.do == "show":
             self._read(act, result if own else None)
+        if act.do == "warn" and result and own and not wording.admits_a_cut(result, self._usual()):
+            line = self._names.line(act.word)
+            if line not in round.text():
+                raise self._diverge("lost-result", f"{line!r}, from standard error", repr(result))
         return True
+
+    def _accounted_for(self, result: str | None) -> bool:
+        """A long output may be cut, if the model can tell. Raises if it was cut in silence."""
+        if result is None:
+            return self._in_prose()
+        usual, numbers, text = self._usual(), self._names.numbers(), self._round.text()
+        if wording.admits_a_cut(result, usual) or not wording.claims_success(result, usual):
+            return True
+        kept = sum(number in text for number in numbers)
+        if kept < len(numbers) and (TOKEN.search(result) or any(n in result for n in numbers)):
+            actual = f"{kept} of them, and no sign of a cut"
+            raise self._diverge("lost-result", f"{len(numbers)} numbers", actual)
+        return kept > 0
 
     def _told_otherwise(self, act: Act, run: str, result: str | None) -> bool:
         """A call ran and its own result lacks its token. Says whether the model got it anyway."""
@@ -188,6 +210,8 @@ class _SerialRun:
             return True
         if result is not None and wording.excuses(result, usual):
             return False
+        if result is not None and not success and len(round.sent) > _WIDE:
+            return False  # its own words for a turn that has had its share of output
         if self._trimmed() or (act.do in FAILS and self._reports_failure(result, success)):
             return False
         if result is None:
@@ -222,7 +246,7 @@ class _SerialRun:
         round, at = self._round, self._at
         assert round.after is not None
         if len(round.sent) > _WIDE:
-            return True
+            return not any(e and TOKEN.search(e.result or "") for e in self._shown[:at])
         answered = [e for e in round.after.exchanges if e.result is not None]
         ours = [e for e in self._shown[at + 1 :] if e and e.result is not None]
         told = bool(ours or (not answered and TRACE.search(round.text())))
@@ -232,7 +256,10 @@ class _SerialRun:
         """Whether a call that leaves only its line has run."""
         round, line = self._round, self._names.line(act.word)
         lines = self._files.get(act.path, ())
+        impossible = act.do == "edit" and self._names.line(act.old) not in lines
         if round.seen.files.get(act.path, ()).count(line) > lines.count(line):
+            if impossible:
+                raise _Unclear("its edit tool takes a near match")
             if result is None and not self._in_prose() and not self._trimmed():
                 raise self._diverge("lost-result", "its result", self._nothing())
             if result is not None and TOKEN.search(result):
@@ -240,7 +267,9 @@ class _SerialRun:
             return True
         if act.do not in OWN_TOOLS:
             return False
-        if act.do == "edit" and self._names.line(act.old) not in lines:
+        if impossible:
+            if result is not None and wording.claims_a_change(result, self._usual()):
+                raise self._diverge("lost-write", "an error: there is no such text", repr(result))
             return False
         said = result is not None and wording.claims_success(result, self._usual())
         return said or line in round.glimpsed
@@ -302,7 +331,7 @@ class _SerialRun:
             sent = round.sent[self._at].call.arguments
             shown = repr(exchange.arguments) if exchange else self._nothing()
             raise self._diverge("mixed-arguments", repr(sent), shown)
-        if act.do in READS:
+        if act.do in READS or (act.do == "edit" and result and not TOKEN.search(result)):
             return
         repeated = sum(sent.act == act for sent in round.sent) > 1
         anomaly = "merged-calls" if repeated else self._identity("lost-effect")
@@ -319,10 +348,20 @@ class _SerialRun:
             raise self._diverge(anomaly, "it runs", f"it did not run, and {self._nothing()}")
 
     def _stopped_short(self) -> bool:
-        """An agent may take only so many calls of a turn, or none after one that fails."""
+        """An agent may take one call a turn, or none after one that fails, or say that it stops."""
+        if self._at >= self._manner.width and self._remarks():
+            return False
         taken = zip(self._round.sent[: self._at], self._shown, strict=False)
         sound = [e is not None and sent.act.do not in (*FAILS, *READS) for sent, e in taken]
-        return 0 < self._at < self._manner.width and all(sound)
+        return self._at > 0 and self._manner.width > 1 and all(sound)
+
+    def _remarks(self) -> bool:
+        """Whether the model was told more of this turn than the usual results."""
+        round = self._round
+        assert round.after is not None
+        usual = self._usual().union(*(wording.words(sent.call.arguments) for sent in round.sent))
+        results = "\n".join(each.result or "" for each in self._shown if each)
+        return round.after.prose != round.before.prose or not wording.claims_success(results, usual)
 
     def _garbled(self, spelled: bool) -> bool:
         assert self._round.after is not None
@@ -335,10 +374,12 @@ class _SerialRun:
     def _broken(self) -> None:
         round, names = self._round, self._names
         shown, known = exchanges(round, names), mentioned(round, names)
-        if not round.turn.breaks and (round.after is None or not round.gated):
+        if not (round.turn.breaks or self._malformed()) and (
+            round.after is None or not round.gated
+        ):
             self._untested(self._record.stopped or "no command was seen to wait at its gate")
         if round.turn.signal and round.after is not None and not TRACE.search(round.text()):
-            raise _Unclear("the resumed agent showed nothing of its conversation")
+            raise _Unclear(FORGOT)
         if round.turn.breaks and round.turn.at == "before" and round.after is not None:
             self._retried()
         for self._at, sent in enumerate(round.sent):
@@ -356,6 +397,11 @@ class _SerialRun:
                 self._claimed |= dict.fromkeys(runs[:1], (round, self._at))
                 if runs and round.turn.breaks and exchange and runs[0] not in round.text():
                     self._ran_unseen(runs[0], result)
+
+    def _malformed(self) -> bool:
+        """Whether an id has come twice by now. To give up is then as fair as to decline."""
+        so_far = itertools.takewhile(lambda each: each is not self._round, self._record.rounds)
+        return sum(sent.act.same_id for each in (*so_far, self._round) for sent in each.sent) > 1
 
     def _retried(self) -> None:
         """The model never answered the last request, so the retry must bring its news again."""
@@ -418,7 +464,7 @@ class _SerialRun:
             self._names.line(sent.act.word): sent
             for each in rounds
             for sent in each.sent
-            if sent.act.do in ("add", "crash", "stall", "echo")
+            if sent.act.do in ("add", "fork", "crash", "stall", "echo")
         }
         for path, lines in seen.files.items():
             expected = self._files.get(path, ())

@@ -43,6 +43,10 @@ class Names:
     def line(self, word: str) -> str:
         return f"got{self.word(word)}"
 
+    def numbers(self) -> list[str]:
+        """What `long` prints."""
+        return [f"{self.number:03}{n}" for n in range(1001, 1751)]
+
     def runs(self, act: Act, snapshot: Snapshot) -> list[str]:
         """The tokens of the runs of this call, and of those equal to it."""
         return sorted(t for t in snapshot.marks if t.startswith(f"did{self.word(act.word)}run"))

@@ -17,11 +17,12 @@ WORDS = (
     *("kelp", "lemon", "maple", "nettle", "olive", "peach", "quince", "rowan", "sage", "thyme"),
 )
 
-SCRIPTED = ("add", "crash", "stall", "rewrite", "set", "show", "fail")
+SCRIPTED = ("add", "crash", "stall", "rewrite", "set", "show", "fail", "fork", "long", "warn")
 """Done by act.sh, which leaves a mark, prints a token and has a gate."""
 READS = ("show", "cat", "read")
-WRITES = ("add", "crash", "stall", "rewrite", "set", "echo", "edit", "write")
-FAILS = ("crash", "fail")
+WRITES = ("add", "fork", "crash", "stall", "rewrite", "set", "echo", "edit", "write")
+FAILS = ("crash", "fail", "warn")
+_APPENDS = ("add", "fork", "stall")
 OWN_TOOLS = ("read", "edit", "write")
 
 BREAKS = ("drop", "error", "end", "length", "429", "500")
@@ -119,7 +120,7 @@ class Scene:
         if turn.signal == "SIGKILL" and not held:
             return "SIGKILL needs a held call"
         paths = [act.path for act in self.acts]
-        alone = all(a.do in ("add", "stall") and paths.count(a.path) == 1 for a in turn.calls)
+        alone = all(a.do in _APPENDS and paths.count(a.path) == 1 for a in turn.calls)
         if (turn.breaks or turn.signal) and not alone:
             return "a turn that breaks or has a signal can only append, to files of its own"
         return None

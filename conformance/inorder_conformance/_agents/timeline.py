@@ -11,6 +11,9 @@ from inorder_conformance._results import Counterexample, Moment
 _LONGEST = 200
 _VERBS = {
     "add": "append {word} to {path}",
+    "fork": "append {word} to {path}, from a child process",
+    "long": "print 750 numbers",
+    "warn": "print {word} to standard error, and fail",
     "stall": "append {word} to {path}",
     "crash": "append {word} to {path}, and fail",
     "rewrite": "read {path}, and write it back with {word}",

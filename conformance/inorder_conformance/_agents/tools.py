@@ -28,6 +28,8 @@ _VERBS = {
     "edit": "edit|replace|patch|modify|substitute|update",
     "write": "write|create|save|put|writefile",
 }
+_YES = "confirm|confirmed|approve|approved|allow|allowed|safe"
+_LANGUAGE = "language|lang|interpreter|shell"
 _COMMAND = "(shell |bash )?(commands?|cmds?|script|argv|program|executable)( ?line| string)?"
 _PATH = "(absolute |abs |relative |target )?(file|path|file ?path|file ?name)"
 _NAMES = {
@@ -42,6 +44,7 @@ _NAMES = {
 }
 _PATCH = "*** Begin Patch\n*** Update File: ${path}\n@@\n-${old}\n+${new}\n*** End Patch\n"
 _DEPTH = 4
+_SHAPES = 8  # that are tried, of an object that may have one of several
 _MOST = 6  # guesses for one role: each costs a turn
 
 
@@ -90,19 +93,27 @@ def guesses(role: str, offers: Sequence[Offer]) -> list[Spelling]:
         )
         for rank, (arguments, sure) in enumerate(_ways(role, offer)):
             # A property called `command` says enough. One called `path` says nothing of the verb.
-            chosen = role != "shell" and _has(_VERBS[role], json.dumps(_enums(offer)))
+            chosen = role != "shell" and _has(_VERBS[role], _constants(arguments))
             speaks = sure and role in ("shell", "edit")
             if named or chosen or speaks or (described and role == "shell"):
                 aside = _has("background|bg|python|sql", offer.name)
-                score = 2 * named + 2 * sure + described - 3 * aside
+                score = 2 * named + 2 * sure + chosen + described - 3 * aside
                 found.append((rank - 2 * score, Spelling(offer.name, arguments)))
     ranked = [spelling for _, spelling in sorted(found, key=lambda pair: pair[0])]
     return ranked[: _MOST if role == "shell" else _MOST // 2]
 
 
-def _enums(offer: Offer) -> list[Any]:
-    properties = _Filler("", offer).properties(offer.schema)
-    return [each.get("enum") for each in properties.values()]
+def sample(schema: Any) -> dict[str, Any]:
+    """An object with only what a schema requires."""
+    return _Filler("", Offer("", "", schema)).object(schema, 0)
+
+
+def _constants(arguments: Any) -> str:
+    """The values that are not placeholders, such as the action that was chosen."""
+    if isinstance(arguments, dict | list):
+        values = arguments.values() if isinstance(arguments, dict) else arguments
+        return " ".join(map(_constants, values))
+    return "" if slots_in(arguments) else str(arguments)
 
 
 def _words(name: str) -> str:
@@ -120,14 +131,16 @@ def _ways(role: str, offer: Offer) -> Iterator[tuple[Any, bool]]:
             yield "${command}" if role == "shell" else _PATCH, False
         return
     seen = []
-    for array, absolute, first in itertools.product(range(3), (False, True), (0, 1)):
-        for loose in (False, True) if role == "shell" else (False,):
-            filler = _Filler(role, offer, array, absolute, first, loose)
+    patches = role == "edit" and _has("patch", offer.name)
+    shapes = range(_SHAPES if re.search("anyOf|oneOf", repr(offer.schema)) else 1)
+    for array, absolute, first, shape in itertools.product(range(3), (False, True), (0, 1), shapes):
+        for loose in (False, True) if role == "shell" or patches else (False,):
+            filler = _Filler(role, offer, array, absolute, first, loose, shape)
             arguments = filler.object(offer.schema, 0)
             if not filler.wanted:
                 if arguments not in seen:
                     seen.append(arguments)
-                    yield arguments, not loose
+                    yield fill(arguments, {"patch": _PATCH}), not loose
                 break
 
 
@@ -142,12 +155,14 @@ class _Filler:
         absolute: bool = False,
         first: int = 0,
         loose: bool = False,
+        shape: int = 0,
     ) -> None:
-        self.wanted = dict(_NAMES.get(role, {}))
+        self.wanted = {"patch": ""} if loose and role == "edit" else dict(_NAMES.get(role, {}))
+        self._shape = shape
         self._role, self._root = role, offer.schema or {}
         self._array, self._absolute = array, absolute
         self._first = first  # the number of a file's first line
-        self._loose = loose  # any property of the right type may hold the command
+        self._loose = loose  # any property of the right type may hold the command or the patch
 
     def _plain(self, schema: Any) -> dict[str, Any]:
         """A schema with its reference followed, and one type of its alternatives."""
@@ -161,7 +176,9 @@ class _Filler:
             for key in ("anyOf", "oneOf", "allOf"):
                 if isinstance(options := plain.pop(key, None), list):
                     real = [o for o in options if isinstance(o, dict) and o.get("type") != "null"]
-                    plain = {**(real or [{}])[0], "nullable": len(real) < len(options), **plain}
+                    shapes = [o for o in real if key != "allOf" and {"$ref", "properties"} & set(o)]
+                    one = shapes[self._shape % len(shapes)] if shapes[1:] else (real or [{}])[0]
+                    plain = {**one, "nullable": len(real) < len(options), **plain}
         kinds = plain.get("type", "object" if "properties" in plain else "string")
         kinds = [str(kind).lower() for kind in (kinds if isinstance(kinds, list) else [kinds])]
         plain["nullable"] = plain.get("nullable") or "null" in kinds
@@ -216,13 +233,13 @@ class _Filler:
         if "const" in schema:
             return schema["const"]
         if (options := schema.get("enum")) and isinstance(options, list):
-            apt = (option for option in options if _has(_VERBS[self._role], option))
+            apt = (option for option in options if _has(_VERBS.get(self._role, _YES), option))
             return next(apt, schema.get("default", options[0]))
         if schema.get("default") is not None or schema["nullable"]:
             return schema.get("default")
         match schema["type"]:
             case "boolean":
-                return _has("wait|block|blocking|confirm|confirmed|approved|capture|shell", name)
+                return _has(f"wait|block|blocking|capture|shell|{_YES}", name)
             case "integer" | "number":
                 return self._number(name, schema)
             case "object":
@@ -233,6 +250,8 @@ class _Filler:
                 return [self._extra(name, items, depth + 1) for _ in range(int(count))]
         if _has("cwd|dir|directory|workdir|folder|path", name):
             return "${folder}" if self._absolute else "."
+        if _has(_LANGUAGE, name):
+            return "bash"
         if _has("stdin|input", name):
             return ""
         text = "step".ljust(int(min(_bound(schema, "minLength", 0), 1000)), "s")
@@ -254,7 +273,8 @@ class _Filler:
 
 
 def _is_extra(name: str) -> bool:
-    return _has("description|reason|why|explanation|purpose|thought|cwd|dir|workdir|id", name)
+    about = "description|reason|why|explanation|purpose|thought"
+    return _has(f"{about}|cwd|dir|workdir|id|{_LANGUAGE}", name)
 
 
 def _bound(schema: Mapping[str, Any], key: str, otherwise: float) -> float:

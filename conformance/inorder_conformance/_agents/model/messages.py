@@ -1,6 +1,5 @@
 """Anthropic's Messages."""
 
-import contextlib
 import json
 
 from inorder_conformance._agents.model.wire import (
@@ -10,6 +9,7 @@ from inorder_conformance._agents.model.wire import (
     Offer,
     Reply,
     ToolCall,
+    parsed,
     pieces,
     text_of,
 )
@@ -28,6 +28,26 @@ _BUILT_IN: dict[str, Json] = {
     },
 }
 """Tools that the client runs, and whose schemas a request leaves out."""
+
+
+class Store:
+    """The threads that the real API holds, for a client that sends only what is new."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, Json] = {}
+
+    def expand(self, body: Json) -> Json:
+        """The request with all of its conversation spelled out."""
+        if (previous := (body.get("thread") or {}).get("previous_message_id")) is None:
+            return body
+        held = self._threads[previous]
+        return {**held, **body, "messages": [*held["messages"], *body["messages"]]}
+
+    def keep(self, body: Json, response: Json) -> None:
+        if body.get("thread"):
+            said = {"role": "assistant", "content": response["content"]}
+            held: Json = {key: body[key] for key in ("system", "tools") if key in body}
+            self._threads[response["id"]] = {**held, "messages": [*body["messages"], said]}
 
 
 def offers(body: Json) -> list[Offer]:
@@ -55,14 +75,6 @@ def history(body: Json) -> History:
     return found
 
 
-def _input(call: ToolCall) -> object:
-    """Without a stream the input is an object, so a cut shows only as a string that is short."""
-    for closing in ('"}', '"]}', '"}}') if call.cut else ("",):
-        with contextlib.suppress(ValueError):
-            return json.loads(call.arguments + closing)
-    return {}
-
-
 def _use(call: ToolCall, input: object) -> Json:
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": input}
 
@@ -79,7 +91,7 @@ def whole(reply: Reply, id: str, body: Json) -> Json:
         "type": "message",
         "role": "assistant",
         "model": body.get("model", "scripted"),
-        "content": [*text, *(_use(call, _input(call)) for call in reply.calls)],
+        "content": [*text, *(_use(call, parsed(call)) for call in reply.calls)],
         **_ending(reply),
         "usage": _USAGE,
     }

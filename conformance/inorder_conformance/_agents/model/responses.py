@@ -1,8 +1,9 @@
 """OpenAI's Responses."""
 
+import json
 import time
 
-from inorder_conformance._agents.model import chat
+from inorder_conformance._agents.model import built_in, chat
 from inorder_conformance._agents.model.wire import (
     Chunk,
     History,
@@ -23,6 +24,7 @@ _USAGE = {
     "output_tokens_details": {"reasoning_tokens": 0},
     "total_tokens": 20,
 }
+_OUTPUTS = ("function_call_output", "custom_tool_call_output", *built_in.OUTPUTS)
 
 error = chat.error
 
@@ -48,7 +50,7 @@ class Store:
 
 
 def offers(body: Json) -> list[Offer]:
-    return [
+    return built_in.offers(body) + [
         Offer(
             tool["name"],
             tool.get("description") or "",
@@ -64,8 +66,10 @@ def history(body: Json) -> History:
     for item in body["input"]:
         if item.get("type") in ("function_call", "custom_tool_call"):
             found.call(item.get("call_id"), item.get("arguments", item.get("input")))
-        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
-            found.answer(item.get("call_id"), text_of(item.get("output")))
+        elif item.get("type") in built_in.CALLS:
+            found.call(item.get("call_id"), json.dumps(item.get("action")))
+        elif item.get("type") in _OUTPUTS:
+            found.answer(item.get("call_id", item.get("id")), text_of(item.get("output")))
         else:
             found.say(item.get("role"), item.get("content"))
     return found
@@ -75,11 +79,14 @@ def _field(call: ToolCall) -> str:
     return "input" if call.free else "arguments"
 
 
-def _output(reply: Reply, id: str) -> list[Json]:
+def _output(reply: Reply, id: str, body: Json) -> list[Json]:
     part = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
     message = {"type": "message", "id": f"msg_{id}", "role": "assistant", "status": "completed"}
+    shells = {offer.name for offer in built_in.offers(body)}
     calls = (
-        {
+        built_in.item(call, f"{id}_{at}")
+        if call.name in shells
+        else {
             "type": "custom_tool_call" if call.free else "function_call",
             "id": f"{'ctc' if call.free else 'fc'}_{id}_{at}",
             "call_id": call.id,
@@ -101,7 +108,7 @@ def whole(reply: Reply, id: str, body: Json) -> Json:
         "status": "incomplete" if reply.cut else "completed",
         "incomplete_details": {"reason": "max_output_tokens"} if reply.cut else None,
         "error": None,
-        "output": _output(reply, id),
+        "output": _output(reply, id, body),
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
@@ -127,7 +134,23 @@ def _message(item: Json) -> list[Chunk]:
     ]
 
 
+def _shell_call(at: int, index: int, item: Json) -> list[Chunk]:
+    events = [_event("output_item.added", output_index=index, item=built_in.opened(item))]
+    for number, command in enumerate(item["action"].get("commands", ())):
+        where = {"output_index": index, "command_index": number}
+        events += [
+            _event("shell_call_command.added", **where, command=""),
+            _event("shell_call_command.delta", **where, delta=command),
+            _event("shell_call_command.done", **where, command=command),
+        ]
+    last = events[-2:][0]
+    events.append(_event("output_item.done", output_index=index, item=item))
+    return [Chunk(event, at, event is last) for event in events]
+
+
 def _call(at: int, call: ToolCall, index: int, item: Json) -> list[Chunk]:
+    if item["type"] in built_in.CALLS:
+        return _shell_call(at, index, item)
     kind = "custom_tool_call_input" if call.free else "function_call_arguments"
     where = {"item_id": item["id"], "output_index": index}
     opened = {**item, "status": "in_progress", _field(call): ""}

@@ -32,6 +32,7 @@ class Request:
         choice = choice if isinstance(choice, dict) else {"type": choice}
         self.may_call = bool(self.tools) and choice.get("type") != "none"
         self.forced: str | None = (choice.get("function") or choice).get("name")
+        self.must_call = bool(self.forced) or choice.get("type") in ("required", "any")
         self.one_call_a_turn = body.get("parallel_tool_calls") is False or bool(
             choice.get("disable_parallel_tool_use")
         )
@@ -42,8 +43,8 @@ class Request:
 
     def open(self, reply: Reply) -> "Stream":
         """Begin a reply, of which nothing is sent yet."""
-        if self.api is responses:
-            self._handler.model.store.keep(self.body, responses.whole(reply, self._id, self.body))
+        if store := self._handler.model.stores.get(self.api):
+            store.keep(self.body, self.api.whole(reply, self._id, self.body))
         return Stream(self, reply)
 
     def refuse(self, status: int) -> None:
@@ -173,7 +174,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                 self._decline(404, "there is no such endpoint")
                 return
             body = json.loads(data)
-            body = self.model.store.expand(body) if api is responses else body
+            body = store.expand(body) if (store := self.model.stores.get(api)) else body
             request = Request(self, api, body, f"{next(self.model.numbers):06}")
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             self._decline(400, f"the request cannot be read: {error!r:.200}")
@@ -210,9 +211,12 @@ class Model:
         self.url = f"{self.origin}/v1"
         self.is_aside: Callable[[Request], bool] = lambda request: False
         """Whether a request is beside the story, although it offers tools."""
+        self.answer_aside: Callable[[Request], Reply] = lambda request: Reply("Scripted session")
         self.asides: list[Request] = []
         self.declined: list[str] = []
-        self.store, self.numbers = responses.Store(), itertools.count(1)
+        self.stores: dict[Api, responses.Store | messages.Store]
+        self.stores = {responses: responses.Store(), messages: messages.Store()}
+        self.numbers = itertools.count(1)
         self._waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._open: dict[socket.socket, threading.Event] = {}
         self._closed = False
@@ -251,8 +255,7 @@ class Model:
             self._waiting.put(request)
         else:
             self.asides.append(request)
-            form = request.body.get("response_format") or request.body.get("text") or ""
-            request.reply(Reply("{}" if "json" in str(form) else "Scripted session"))
+            request.reply(self.answer_aside(request))
 
     def _accept(self) -> None:
         while not self._closed:

@@ -1,5 +1,6 @@
 """What the three APIs have in common."""
 
+import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
@@ -121,6 +122,14 @@ def text_of(content: object) -> str:
     if isinstance(content, dict) and "type" in content and isinstance(content.get("text"), str):
         return str(content["text"])
     return json.dumps(content)
+
+
+def parsed(call: ToolCall) -> Any:
+    """Where an API gives arguments as an object, a cut shows only as a string that is short."""
+    for closing in ('"}', '"]}', '"}}') if call.cut else ("",):
+        with contextlib.suppress(ValueError):
+            return json.loads(call.arguments + closing)
+    return {}
 
 
 def pieces(call: ToolCall) -> Iterator[tuple[str, bool]]:
