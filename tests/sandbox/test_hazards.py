@@ -5,13 +5,15 @@ import os
 import signal
 import socket
 import subprocess
+from subprocess import PIPE
 
 import pytest
 
+from inorder._sandbox import holders
 from inorder._sandbox import run as run_module
 from inorder._sandbox.layout import Mounts
 from inorder._sandbox.trace import Trace
-from tests.sandbox.support import enter_user_namespace, mount, python
+from tests.sandbox.support import enter_user_namespace, mount, python, wait_until
 
 
 def test_dash_with_background_jobs_sees_no_failed_call(lab):
@@ -403,6 +405,22 @@ def test_a_file_that_a_host_process_holds_open(lab):
         assert lab.outdated(append) == [f"holders:{lab.ws}/log"]
         assert lab.outdated(replace) == []  # a real sed -i leaves the holder behind too
     lab.commit(append)
+
+
+MAPS_LOG = "import mmap; f = open('log'); m = mmap.mmap(f.fileno(), 0, prot=1); print(flush=True)"
+
+
+def test_only_a_real_process_that_maps_a_file_holds_it(lab):
+    lab.given("echo 1 > log")
+    append, stays = lab.early("echo 2 >> log"), f"{MAPS_LOG}; open('mapped', 'w'); time.sleep(60)"
+    other = lab.start(python(f"import time; {stays}"))
+    wait_until(lambda: any(r.resource.endswith("/mapped") for r in other.reads_so_far()))
+    assert holders.held([f"{lab.ws}/log"])
+    assert lab.outdated(append) == []
+    real = ["python", "-c", f"{MAPS_LOG}; f.close(); import sys; sys.stdin.read()"]
+    with subprocess.Popen(real, cwd=lab.ws, env=lab.env, stdin=PIPE, stdout=PIPE) as holder:
+        holder.stdout.readline()
+        assert lab.outdated(append) == [f"holders:{lab.ws}/log"]
 
 
 def test_a_lower_priority_cannot_be_seen(lab):

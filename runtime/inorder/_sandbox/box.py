@@ -186,7 +186,9 @@ class Sandbox:
             taken = locks.Locks()
             (holding or at_once).callback(taken.release)
             known.setdefault(timing.ORDER, timing.KEPT)
-            return validation.validate(run.record.reads, self.session.fine_device, taken, known)
+            tracers = [pid for each in self._runs if (pid := each.tracer) is not None]
+            device = self.session.fine_device
+            return validation.validate(run.record.reads, device, taken, known, tracers)
 
     def _landing(self, due: int | None) -> timing.Landing:
         return timing.Landing(self.workspace, self.session, self._own_files, due or time.time_ns())

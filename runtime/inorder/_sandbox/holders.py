@@ -14,17 +14,27 @@ _DELETED = b" (deleted)"
 """The name that it was opened by has gone, and the file may have another."""
 
 
-def held(paths: Collection[str], ours: Collection[int] = (), *, writing: bool = False) -> set[str]:
-    """Those that are open or mapped, `ours` aside. With `writing`, those open for that."""
+def held(
+    paths: Collection[str],
+    ours: Collection[int] = (),
+    *,
+    writing: bool = False,
+    tracers: Collection[int] = (),
+) -> set[str]:
+    """Those that are open or mapped, `ours` aside. With `writing`, those open for that.
+
+    What runs under `tracers`, which are children of this process, is in no serial run yet.
+    """
     inodes = {}
     for each in paths:
         with contextlib.suppress(OSError):
             status = os.lstat(each)
             inodes[status.st_dev, status.st_ino] = each
     names = {os.fsencode(path): path for path in paths}
-    last_parts, found = {os.path.basename(name) for name in names}, set()
+    last_parts, everyones = {os.path.basename(name) for name in names}, set[str]()
     for process in filter(str.isdigit, os.listdir("/proc")) if inodes else ():
         skipped = ours if int(process) == os.getpid() else ()
+        found = set()
         for link, target in _descriptors(process, skipped):
             # Only the name is looked at first, since a look at a file on a dead server would hang.
             with contextlib.suppress(OSError):
@@ -38,7 +48,20 @@ def held(paths: Collection[str], ours: Collection[int] = (), *, writing: bool = 
             # On overlayfs and btrfs the device is that of the file beneath.
             if path := inodes.get((device, int(inode))) or names.get(name):
                 found.add(path)
-    return found
+        if found and not (tracers and _runs_under(process, tracers)):
+            everyones |= found
+    return everyones
+
+
+def _runs_under(process: str, tracers: Collection[int]) -> bool:
+    with contextlib.suppress(OSError, IndexError):  # The parent of the first process has no entry.
+        while True:
+            with open(f"/proc/{process}/stat", "rb") as file:
+                parent = file.read().rpartition(b")")[2].split()[1].decode()
+            if int(process) in tracers:
+                return parent == os.readlink("/proc/self")
+            process = parent
+    return False
 
 
 def _descriptors(process: str, skipped: Collection[int]) -> Iterator[tuple[str, bytes]]:

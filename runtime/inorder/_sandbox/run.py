@@ -103,6 +103,12 @@ class Run:
         return self._discarded.is_set()
 
     @property
+    def tracer(self) -> int | None:
+        """The helper's process, until it has ended."""
+        helper = self._helper
+        return helper.pid if helper and helper.returncode is None else None
+
+    @property
     def timed(self) -> bool:
         """Whether what it has done so far makes it depend on the clock."""
         if self.future.done():
