@@ -156,10 +156,20 @@ def test_the_cost_of_tracing_is_learned_from_early_runs_alone():
 
 def test_a_candidate_is_behind_while_tracing_would_cost_more_than_its_head_start():
     policy = scheduler()
-    policy.finished(A, 3.0, overhead=1.0, wrote=True)
+    policy.ran(A, 2.0, now=0)
     assert not policy.is_behind(A, 0)
     policy.finished(A, 3.0, overhead=1.0, wrote=True)
-    assert [policy.is_behind(A, elapsed) for elapsed in (0, 0.7, 0.9)] == [True, True, False]
+    assert [policy.is_behind(A, elapsed) for elapsed in (0, 0.9, 1.0)] == [True, True, False]
+    policy.reused(A, validation=0.3, now=0)
+    assert [policy.is_behind(A, elapsed) for elapsed in (1.2, 1.3, 60)] == [True, False, False]
+
+
+def test_a_build_that_has_outlasted_its_idle_runs_is_judged_by_its_full_ones():
+    policy = scheduler()
+    policy.finished(A, 2.0, overhead=1.0, wrote=True)
+    for _ in range(5):
+        policy.finished(A, 0.3, overhead=0.1, wrote=False)
+    assert [policy.is_behind(A, elapsed) for elapsed in (0.25, 0.4, 1.0)] == [False, True, False]
 
 
 def test_a_call_does_not_wait_for_a_link_that_writes_nothing():

@@ -10,6 +10,7 @@ import pytest
 from inorder import Call, Shell
 from inorder._commands.looking import only_looks
 from inorder._sandbox.run import Run
+from tests.executor.support import eventually
 
 PYTHON = f"{sys.executable} -S"
 # Like ninja, it stores the time of what it made.
@@ -60,6 +61,22 @@ def test_a_reused_build_is_not_done_again(sh, chain):
         sh.run("ls; cat in | wc -l")
         assert (result := sh.run(command)).reused, result.reason
     assert sh.run(BUILD).stdout == b"nothing to do\n"
+
+
+def test_a_run_that_replaced_an_outside_file_too_soon_begins_again_at_once(sh, tmp_path):
+    """As each run of go does with its counters."""
+    counter = tmp_path / "counter"
+    code = f"open('{counter}', 'w').write('1'); os.stat('{counter}'); time.sleep(2.5)"
+    command = f'{PYTHON} -c "import os, time; {code}"'
+    sh.run("true")
+    time.sleep(1 - time.time() % 1)
+    counter.write_text("0")
+    before = mtime(counter)
+    sh.speculate(command)
+    [early] = sh._executor._engine._driver.candidates.values()
+    eventually(lambda: early._run._looked)
+    assert (result := sh.run(command)).reused, result.reason
+    assert mtime(counter) // 10**9 > before // 10**9
 
 
 @pytest.mark.parametrize("builder", ["agent", "outsider", "agent elsewhere", "earlier draft"])

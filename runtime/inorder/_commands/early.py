@@ -208,6 +208,10 @@ class CommandEarly(Early):
         if landed:
             yield ev.Installed(call, tuple(landed))
 
+    def age(self, now: int) -> float:
+        """It may have begun again."""
+        return self._run.seconds if self._run else 0.0
+
     def hurry(self) -> None:
         if self._run is not None:
             self._run.hurry()

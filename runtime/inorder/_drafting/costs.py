@@ -1,5 +1,6 @@
 """What calls have been seen to cost, and which of them were no use when run early."""
 
+import math
 import statistics
 from collections import deque
 
@@ -10,7 +11,9 @@ from inorder._drafting.shapes import command_of, key_of, shape_of
 from inorder_core import Call
 
 _UNKNOWN_SECONDS = 0.3
+_SHORTEST_SECONDS = 0.01
 _LONGEST_REST = 256
+_REMEMBERED_RUNS = 8
 
 
 @attrs.define
@@ -23,6 +26,15 @@ class _Seen:
     rests_until: int = 0
     writes: bool | None = None
     """Whether any early run has written something. None before the first."""
+    lengths: deque[float] = attrs.Factory(lambda: deque(maxlen=_REMEMBERED_RUNS))
+    """The real seconds of its latest runs. A build's differ too much for their mean to do."""
+    traced: deque[tuple[float, float]] = attrs.Factory(lambda: deque(maxlen=_REMEMBERED_RUNS))
+    """The real seconds and the overhead of its latest early runs."""
+
+    def overhead_at(self, real: float) -> float:
+        """From the early run that is most alike. Part is fixed, and part grows with the run."""
+        known, overhead = min(reversed(self.traced), key=lambda run: abs(math.log(run[0] / real)))
+        return overhead * math.sqrt(real / known)
 
 
 @attrs.frozen
@@ -49,6 +61,7 @@ class Costs:
         own, alike = self._touch(call)
         if own.writes is False and seconds > 3 * own.real.value:
             own.writes = None  # A build that had nothing to do has now had something.
+        own.lengths.append(max(seconds, _SHORTEST_SECONDS))
         for seen in (own, alike):
             seen.real.add(seconds)
 
@@ -63,6 +76,9 @@ class Costs:
         own.writes, real = own.writes or wrote, seconds - overhead
         for seen in (own, alike):
             seen.real.add(real)
+        if command_of(call) is not None:
+            own.lengths.append(max(real, _SHORTEST_SECONDS))
+            own.traced.append((own.lengths[-1], overhead))
         if command_of(call) is not None and real > 0.1:
             for seen in (own, alike):
                 seen.slowdown.add(seconds / real)
@@ -77,8 +93,12 @@ class Costs:
         for seen in self._touch(call):
             seen.failures = seen.rests_until = 0
 
-    def was_traced(self, call: Call) -> bool:
-        return self._look(call)[0].slowdown.samples > 1
+    def surcharge(self, call: Call, elapsed: float) -> float | None:
+        """What an early run that has lasted this long should cost in all, beyond a real one."""
+        own = self._look(call)[0]
+        runs = [(real, own.overhead_at(real)) for real in own.lengths] if own.traced else []
+        overheads = [overhead for real, overhead in runs if real + overhead > elapsed]
+        return statistics.mean(overheads) + self.of(call).validation if overheads else None
 
     def only_reads(self, call: Call) -> bool:
         return command_of(call) is not None and self._look(call)[0].writes is False

@@ -19,7 +19,7 @@ from inorder._drafting.event import is_source, read_step
 from inorder._drafting.lasting import edit_step
 from inorder._drafting.load import Load
 from inorder._drafting.scheduler import Budget, Launch, Live, Scheduler
-from inorder._drafting.shapes import key_of
+from inorder._drafting.shapes import command_of, key_of
 from inorder._drafting.vigil import Vigil
 from inorder._executor.driver import Driver, Listener
 from inorder._executor.speculation import Speculation, cores
@@ -43,6 +43,8 @@ _LEAST_SHELF_LIFE = NANOSECONDS
 _MOST_EDITS = 4
 _OUTPUT_LENGTH = 8192
 _BEHIND = "record check: its early run had only just begun, and a real one is quicker"
+_COMMITTING = (Phase.VALIDATING, Phase.PROMOTING)
+"""A run begun now would slow the answer, and be spoilt by the writes as they land."""
 _CHECKS = (cmd.Cause.DEPENDENCY, cmd.Cause.RECORD, cmd.Cause.EFFECT, cmd.Cause.TIMEOUT)
 
 
@@ -101,7 +103,7 @@ class Drafting(Listener):
         for early in list(self._driver.candidates.values()) if is_due else ():
             if early.pinned or early.record is not None or key_of(early.work.call) != key_of(call):
                 continue
-            if self._scheduler.is_behind(call, now - (early.started or 0) / NANOSECONDS):
+            if self._scheduler.is_behind(call, early.age(self._driver.stamp())):
                 self._driver.discard(early, _BEHIND)
             self._plan_soon(_SLOW_SECONDS)
 
@@ -252,7 +254,10 @@ class Drafting(Listener):
         driver = self._driver
         if self._closed or self._brief or not (self.drafts or driver.candidates or self.checks):
             return
-        core, stale = driver.controller, self._stale()
+        core = driver.controller
+        if core.phase in _COMMITTING and command_of(driver.head().call) is not None:
+            return  # Its answer, or its squash, brings the next plan.
+        stale = self._stale()
         issued = {entry.action for entry in core.entries()}
         live = [
             Live(

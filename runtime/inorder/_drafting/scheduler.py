@@ -23,7 +23,7 @@ MAX_DRAFTS = 64
 
 _IDLE_PRICE, _BUSY_PRICE = 0.02, 0.15
 """The seconds of waiting that a wasted second of CPU is taken to cost, with the allowance full."""
-_LEAST_LEAD = 0.2
+_LEAST_LEAD = 0.05
 _LIKELY = 0.5
 _RESERVE = 0.75
 """The share of the allowance that is not spent on keeping an unlikely check ready."""
@@ -130,8 +130,8 @@ class Scheduler:
 
     def is_behind(self, call: Call, elapsed: float) -> bool:
         """Whether a real run, started now, should end before a candidate that is this far along."""
-        cost = self._costs.of(call)
-        return self._costs.was_traced(call) and cost.early - elapsed > cost.real + _LEAST_LEAD
+        surcharge = self._costs.surcharge(call, elapsed)
+        return surcharge is not None and surcharge > elapsed + _LEAST_LEAD
 
     def ran(self, call: Call, seconds: float, now: float) -> None:
         """A call was answered by running it for real."""

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from attrs import frozen
 
 from inorder_core import Call, Effect
-from inorder_core.driver import CLOCK, NONE, Action, Read, Record, explain
+from inorder_core.driver import CLOCK, NANOSECONDS, NONE, Action, Read, Record, explain
 from inorder_core.driver import commands as cmd
 from inorder_core.driver import events as ev
 
@@ -131,6 +131,10 @@ class Early(abc.ABC):
     @abc.abstractmethod
     def release(self) -> None:
         """Stop, and give up all that it holds but its ending."""
+
+    def age(self, now: int) -> float:
+        """The seconds for which it has run."""
+        return (now - (self.started or 0)) / NANOSECONDS
 
     def probe(self, head: Work, reporter: Reporter) -> None:
         """Report the current versions of its reads, now or later."""

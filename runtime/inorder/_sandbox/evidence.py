@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 Clock = Literal["exact", "timed", "never"]
 
-_DELAY_PER_TRACER_SECOND = 1.4
+_DELAY_PER_TRACER_SECOND = 1.6
 _LEAST_WAIT = 0.2
 
 

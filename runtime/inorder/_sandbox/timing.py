@@ -108,18 +108,23 @@ class Unfinished:
     knows_inherited: bool
     compares: bool
     files: Mapping[str, int]
-    """The mtime of each file that it has written in the workspace. An empty one may be a lock."""
+    """The mtime of each file that it has written in the workspace, or replaced anywhere.
+
+    Any other may be temporary, and an empty one may be a lock.
+    """
 
     @classmethod
     def of(cls, changes: Changes) -> "Unfinished":
         seen = list(sightings(changes.trace))
         known = {(each.is_directory, each.mtime) for each in seen if each.remembered}
         compares = any(each.coarse for each in seen)
-        layer = changes.layer
+        layer, found = changes.layer, changes.trace.paths
         own = {
             path: status
             for path, _, status in (layer.entries() if known or compares else ())
-            if status.st_mtime_ns >= changes.fresh.start and within(path, changes.workspace)
+            if status.st_mtime_ns >= changes.fresh.start
+            if within(path, changes.workspace)
+            or versions.mtime_of(found.get(path, versions.ABSENT)) is not None
         }
         return cls(
             any((stat.S_ISDIR(s.st_mode), s.st_mtime_ns) in known for s in own.values()),
