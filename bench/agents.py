@@ -3,7 +3,7 @@
 Each round the model has the agent edit a file, thinks, and asks for the tests behind another
 filter. The two sides alternate. Start-up is not counted. It exits 1 if a result is wrong.
 
-Usage: python -m bench.agents [pi opencode codex] [--pairs N]
+Usage: python -m bench.agents [pi opencode codex claude-code] [--pairs N]
 """
 
 import argparse
@@ -22,6 +22,7 @@ from inorder_conformance._agents.room import Room
 
 FILTERS = ("tail -30", "tail -5", "grep passed", "head -40")
 _INORDER = shlex.quote(str(Path(sys.executable).with_name("inorder")))
+_PROFILES = {"claude-code": str(Path(__file__).with_name("claude-code.toml"))}
 _PATIENCE = 300.0
 _CHECK = "python3 -B suite.py"
 _SUITE = """import time, lib
@@ -84,7 +85,7 @@ def play(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("agents", nargs="*", help="of pi, opencode and codex")
+    parser.add_argument("agents", nargs="*", help="of pi, opencode, codex and claude-code")
     parser.add_argument("--pairs", type=int, default=2)
     parser.add_argument("--thinking", type=float, default=3.0, help="seconds before each test run")
     parser.add_argument("--tests", type=float, default=1.5, help="CPU seconds of a test run")
@@ -92,7 +93,7 @@ def main() -> None:
     if not options.agents:
         print("bench.agents installs the agents that it is given: python -m bench.agents pi codex")
     for name in options.agents:
-        if (found := profile.lookup(name)) is None:
+        if (found := profile.lookup(_PROFILES.get(name, name))) is None:
             raise SystemExit(f"there is no agent {name!r}")
         agent, pairs = found.installed(), []
         for n in range(options.pairs):
@@ -107,7 +108,7 @@ def main() -> None:
         ratios = [plain.seconds / ours.seconds for plain, ours in pairs]
         plain, ours = (statistics.mean(pair[side].waited for pair in pairs) for side in (0, 1))
         print(
-            f"{name:<10}{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}),"
+            f"{name:<13}{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}),"
             f" waiting {plain:.1f} s without and {ours:.1f} s with,"
             f" {sum(ours.hits for _, ours in pairs)} hits of {len(FILTERS) * len(pairs)}",
             flush=True,
