@@ -164,6 +164,13 @@ def test_a_candidate_is_behind_while_tracing_would_cost_more_than_its_head_start
     assert [policy.is_behind(A, elapsed) for elapsed in (1.2, 1.3, 60)] == [True, False, False]
 
 
+def test_a_long_command_that_was_never_traced_is_behind_only_at_its_very_start():
+    policy = scheduler()
+    assert not policy.is_behind(A, 0)
+    policy.ran(A, 25.0, now=0)
+    assert [policy.is_behind(A, elapsed) for elapsed in (0, 1, 2)] == [True, True, False]
+
+
 def test_a_build_that_has_outlasted_its_idle_runs_is_judged_by_its_full_ones():
     policy = scheduler()
     policy.finished(A, 2.0, overhead=1.0, wrote=True)

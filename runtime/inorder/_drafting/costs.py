@@ -12,6 +12,7 @@ from inorder_core import Call
 
 _UNKNOWN_SECONDS = 0.3
 _SHORTEST_SECONDS = 0.01
+_WORTH_KNOWING = 0.2
 _LONGEST_REST = 256
 _REMEMBERED_RUNS = 8
 
@@ -96,7 +97,11 @@ class Costs:
     def surcharge(self, call: Call, elapsed: float) -> float | None:
         """What an early run that has lasted this long should cost in all, beyond a real one."""
         own = self._look(call)[0]
-        runs = [(real, own.overhead_at(real)) for real in own.lengths] if own.traced else []
+        if not own.traced:
+            # Only a run that is waited for can tell, so give that up only for a clear gain.
+            cost = self.of(call)
+            return (cost.early - cost.real) / 2 - _WORTH_KNOWING if own.lengths else None
+        runs = [(real, own.overhead_at(real)) for real in own.lengths]
         overheads = [overhead for real, overhead in runs if real + overhead > elapsed]
         return statistics.mean(overheads) + self.of(call).validation if overheads else None
 
