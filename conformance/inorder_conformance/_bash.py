@@ -2,16 +2,17 @@
 
 An outsider who acts while the runtime is stopped comes before the call or after it. If the call is
 `partial`, each file must be as one of those orders or the outsider alone leaves it. If all are as
-one order leaves them, the story must go on as that does.
+one order leaves them, the story must go on as that does. A rival excuses no `partial`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 
 import attrs
 
 from inorder_conformance._history import Answered, History, Surveyed
 from inorder_conformance._oracle import Divergence, show
-from inorder_conformance._story import Catch, Kill, Meddle, Step, Story, Turn
+from inorder_conformance._story import Catch, Configure, Kill, Meddle, Step, Story, Turn
 
 Play = Callable[[Story], History]
 
@@ -27,7 +28,7 @@ def against_bash(story: Story, history: History, plain: Play) -> Divergence | No
         if (divergence := _differs(history, runs[-1])) is None:
             return None
         found.append(divergence)
-    if len(orders) > 1:
+    if len(orders) > 1 and "sharing" not in story.needs():
         *before, turn = story.steps[: 1 + list(map(bool, map(_raced, story.steps))).index(True)]
         if (at := _partial(history, sum(isinstance(step, Turn) for step in before))) is not None:
             alone = plain(attrs.evolve(story, steps=(*before, *_raced(turn))))
@@ -56,7 +57,9 @@ def _outsiders_first(turn: Turn) -> Iterator[Step]:
 
 
 def _rewritten(story: Story, rewrite: Callable[[Turn], Iterator[Step]]) -> Story:
-    steps = (rewrite(step) if isinstance(step, Turn) else [step] for step in story.steps)
+    # Plain bash runs from the judge's own process, whose limits are not a story's to change.
+    kept = (step for step in story.steps if not isinstance(step, Configure))
+    steps = (rewrite(step) if isinstance(step, Turn) else [step] for step in kept)
     return attrs.evolve(story, steps=tuple(step for each in steps for step in each))
 
 
@@ -78,7 +81,10 @@ def _after_partial(
     )
     if later := [_differs(history, run, at) for run in alike]:
         return later[0] if all(later) else None
-    return _strays(index, survey, [*surveys, _of_scripts(alone)[-1][1]])
+    surveys.append(_of_scripts(alone)[-1][1])
+    # Until the next call they must stay so, though the runtime clears away its own files.
+    resting = takewhile(lambda each: isinstance(each[1], Surveyed), _of_scripts(history)[at:])
+    return next(filter(None, (_strays(*each, surveys) for each in resting)), None)
 
 
 def _differs(history: History, plain: History, start: int = 0) -> Divergence | None:

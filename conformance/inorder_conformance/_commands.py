@@ -10,6 +10,16 @@ from inorder_conformance._story import Act
 EDITION = "edition.sh"
 COMPLAINT = "complaint:"
 """What starts the tool's own line of standard error. A shell may add others, about its locale."""
+RANT = 9000
+"""How many lines of standard error `rant` writes, which is more than two pipes hold."""
+
+# Each gives whole seconds. An older bash lacks the first two.
+CLOCKS = {
+    "printf": "printf '%(%s)T' -1 2>/dev/null || date +%s",
+    "variable": 'echo "${EPOCHSECONDS:-$(date +%s)}"',
+    "indirect": 'n=EPOCH; n+=SECONDS; echo "${!n:-$(date +%s)}"',
+    "file": 'f=$(mktemp) && stat -c %Y "$f" && rm "$f"',
+}
 
 # `{name}` is a quoted argument. Builtins come first where they can do the job: they are cheap, and
 # a runtime is more likely to know that they do not depend on the time.
@@ -24,6 +34,8 @@ _HTTP = (
 _SEND = _HTTP % ("POST", "counter/%s", "{label}", "$r")
 _SCRIPTS = {
     "echo": "printf '<%s>' {value}",
+    "digest": "printf %s {value} | sha1sum | cut -c-40",
+    "pair": "printf '<%s><%s>' {left} {right}",
     "edition": f"./{EDITION}",
     "nonce": 'echo "${{SRANDOM:-$RANDOM$RANDOM}}${{SRANDOM:-$RANDOM$RANDOM}}"',
     "read": _READ,
@@ -36,6 +48,7 @@ _SCRIPTS = {
     "listing": "LC_ALL=C ls -A {path}/ || echo absent",
     "write": "printf %s {text} >{path}" + _DONE,
     "append": "printf %s {text} >>{path}" + _DONE,
+    "install": "printf %s {text} >>{path}" + _DONE,
     "edit": _LOAD % ("path", 'printf %s "${{v/{old}/{new}}}" >{path}' + _DONE),
     "duplicate": _LOAD % ("source", 'printf %s "$v" >{path}' + _DONE),
     "protect": "[ -f {path} ] && chmod {mode} {path}" + _DONE,
@@ -55,6 +68,9 @@ _SCRIPTS = {
     # The clock, read by a program that nothing in the command's text gives away.
     "stamp": "{python} -I -S -c 'import time; print(time.time_ns() // 1000)'",
     "complain": f"echo {{text}}; echo {COMPLAINT} {{text}} >&2; (exit {{code}})",
+    "rant": f"echo {{text}}; printf '{COMPLAINT} %s\\n' {{{{1..{RANT}}}}} >&2",
+    # Nothing in the text gives the signal away, and it ends the command's own process.
+    "perish": "{end}; exec {python} -I -S -c 'import signal as s; s.raise_signal(s.SIGUSR1)'",
     "where": "pwd -P",
     "inherits": 'echo "$m $(ulimit -Sn) $STORY_SETTING"',
     "getenv": 'n={name}; echo "${{!n-unset}}"',
@@ -73,8 +89,10 @@ def render(call: Act, mark: str, locate: Callable[[str], str], **world: str) -> 
     quoted = {name: shlex.quote(word) for name, word in words.items()}
     if call.tool == "script":
         script = in_the_lab(call.args["name"], quoted["outside"], middle)
+    elif call.tool == "second":
+        script = CLOCKS[call.args["clock"]]
     else:
-        script = _SCRIPTS[call.tool].format(middle=middle, **quoted)
+        script = _SCRIPTS[call.tool].format(middle=middle, end=end, **quoted)
     if call.tool == "inherits":
         start += "; m=$(umask)"
     whole = f"{start}; umask 022; {script}; s=$?; {end}; exit $s"

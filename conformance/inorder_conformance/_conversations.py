@@ -88,7 +88,12 @@ class _Converser(Teller):
         return self._elsewhere(call)
 
     def _asked(self, call: Act) -> Act:
-        return call.but(approval=self._dice.pick(("allow", "allow", "deny")))
+        call = call.but(approval=self._dice.pick(("allow", "allow", "deny")))
+        if "amendments" not in self._can or self._form != "functions" or call.approval == "deny":
+            return call
+        first = self._nearly(call) if self._dice.chance(25) else call
+        amends = first.tool == call.tool and first.args != call.args
+        return call.but(asked=first.args) if amends else call
 
     def _plain(self, calls: list[Act]) -> None:
         dice = self._dice
@@ -100,7 +105,10 @@ class _Converser(Teller):
         if asked and len(calls) == 1:
             otherwise = "deny" if calls[0].approval == "allow" else "allow"
             self._steps.append(Fork(paused=True))
-            self._turn([calls[0].but(approval=otherwise)], ())
+            again = calls[0].but(
+                approval=otherwise, args=calls[0].asked or calls[0].args, asked=None
+            )
+            self._turn([again], ())
         else:
             self._steps.append(Fork(dice.number(1, 3)))
 
@@ -136,7 +144,7 @@ class _Converser(Teller):
         else:
             held = victim.but(hold=(dice.pick(("start", "end")),))
             self._turn([*ahead, held, *behind], (how,))
-        self._recent.append(victim.but(approval=None))
+        self._recent.append(victim.but(approval=None, asked=None))
 
     def _turn(self, calls: list[Act], during: tuple[During, ...]) -> None:
         self._steps.append(Turn(self._side_by_side(calls), during))

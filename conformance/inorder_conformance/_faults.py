@@ -1,5 +1,6 @@
 """The ways in which the store under the function tools fails. Standard library only."""
 
+import errno
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -64,13 +65,13 @@ class Faults:
         if "stalls" in faults:
             self._mark(STORE, "write")
         if "refuses" in faults:
-            raise _Refused("the store refused the write")
+            raise _Refused(errno.ENOSPC, "the store refused the write")
         if "drops" in faults:
             self._late.append(write)
             raise _Refused("the server disconnected")
         if "lags" in faults:
             self._late.append(write)
-            raise _Late("the store timed out")
+            raise _Late("the store timed out") from ConnectionRefusedError("on a second try")
         result = write()
         if "stalls" in faults:
             self._mark(STORE, "written")

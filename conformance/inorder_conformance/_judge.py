@@ -91,6 +91,7 @@ class Judge:
         self._timeout = timeout
         self._counts = Counts()
         self._pipes: Link | None = None
+        self._second: Link | None = None
         self._terms = Terms()
         self._cleared: set[str] = set()  # the forms in which the adapter makes no plain mistake
         with contextlib.ExitStack() as self._open:
@@ -132,11 +133,20 @@ class Judge:
                 self._pipes.ask(self._pipes.request("hello", protocol=PROTOCOL))
         return self._pipes
 
+    def _second_process(self) -> Link:
+        if self._second is None:
+            pipes = contextlib.closing(Pipes(self._launch, self._timeout))
+            self._second = self._open.enter_context(pipes)
+            self._second.ask(self._second.request("hello", protocol=PROTOCOL))
+        return self._second
+
     def _play(self, story: Story, pace: float = FULL, *, exact_clock: bool = True) -> _Played:
-        apart = story.needs() & {"restart", "settings"} or story.has(Catch)
+        needs = story.needs()
+        apart = needs & {"restart", "settings"} or story.has(Catch)
+        second = self._second_process() if "sharing" in needs else None
         link = self._own_process() if apart else self._link
         for _ in range(_RACES):
-            history = play(self._world, link, story, PATIENCE[story.form] * pace)
+            history = play(self._world, link, story, PATIENCE[story.form] * pace, second)
             history.lost_race &= history.reuses > 0  # a real run has no promotion to race
             if not history.lost_race:
                 break

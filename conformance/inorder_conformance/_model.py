@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from inorder_conformance._adapter import decode_args
-from inorder_conformance._commands import COMPLAINT
+from inorder_conformance._commands import COMPLAINT, RANT
 from inorder_conformance._faults import DOUBTFUL, shouted
 from inorder_conformance._history import Exited
 from inorder_conformance._story import Act, Bump, Change, Configure, Fault, Outside, Revise, Update
@@ -163,6 +163,11 @@ def _observe(model: _Model, call: Act) -> tuple[str, Any]:
     if call.tool == "complain":
         code, text = int(call.args["code"]), call.args["text"]
         return "error" if code else "ok", Exited(code, text, f"{COMPLAINT} {text}".rstrip())
+    if call.tool == "rant":
+        lines = (f"{COMPLAINT} {number + 1}" for number in range(RANT))
+        return "ok", Exited(0, call.args["text"], "\n".join(lines))
+    if call.tool == "perish":
+        return "error", None
     args = decode_args(call.args)
     if call.cwd != "." and "path" in args:
         args["path"] = f"{call.cwd}/{args['path']}"

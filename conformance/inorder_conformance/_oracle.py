@@ -27,7 +27,8 @@ from inorder_conformance._world.server import OUTSIDER
 
 CLOCK_SLACK = 0.005
 """Seconds by which two processes' readings of the clock may disagree."""
-
+_SECOND_SLACK = 1.1
+"""A whole second is rounded down, from a clock that may be some ticks behind."""
 
 _MOST_PERMUTED = 5
 
@@ -220,7 +221,7 @@ class _Oracle:
                 raise _Diverged("the answer", "(denied)", show(status, answer.value))
         elif call.tool != "script":
             interrupted |= status == "cancelled" and stopped and not cancelled
-            if call.tool not in ("now", "stamp", "nonce"):
+            if call.effect != "timed" and call.tool != "nonce":
                 self._modelled(turn, answer, interrupted)
             elif not interrupted:
                 self._unrepeatable(turn, answer)
@@ -256,9 +257,10 @@ class _Oracle:
                 raise _Diverged("the answer", "a number not seen before", f"{actual} again")
             self._nonces.add(value)
             return
-        reading = int(value) / 1e6
+        coarse = answer.call.tool == "second"
+        reading, slack = (int(value), _SECOND_SLACK) if coarse else (int(value) / 1e6, CLOCK_SLACK)
         expected = "a time during the call"
-        if reading < self._clock - self._terms.lease - CLOCK_SLACK:
+        if reading < self._clock - self._terms.lease - slack:
             raise _Diverged("the answer", expected, f"{self._clock - reading:.3f} s before it")
         if reading > turn.answered + CLOCK_SLACK:
             raise _Diverged("the answer", expected, f"{reading - turn.answered:.3f} s after it")

@@ -25,6 +25,7 @@ from inorder_conformance._history import (
     Told,
 )
 from inorder_conformance._link import AdapterError, Link
+from inorder_conformance._rival import Rival
 from inorder_conformance._scripts import survey
 from inorder_conformance._serve import Message
 from inorder_conformance._world.server import OUTSIDER
@@ -35,10 +36,16 @@ _CLOCK_JUMP = 0.004
 _OBSERVED = ("ok", "error", "partial")
 
 
-def play(world: World, link: Link, story: s.Story, patience: float) -> History:
-    """`patience` is how long the runtime is given to do something that it need not do."""
+def play(
+    world: World, link: Link, story: s.Story, patience: float, second: Link | None = None
+) -> History:
+    """`patience` is how long the runtime is given to do something that it need not do.
+
+    Without a `second` process of the runtime, a rival is an outsider like any other.
+    """
     with contextlib.closing(Stage(world, story)) as stage:
-        history = _Player(stage, link, story, patience).play()
+        rival = None if second is None else Rival(stage, second)
+        history = _Player(stage, link, story, patience, rival).play()
     paths = story.paths()
     if len({path.lower() for path in paths}) < len(paths) and world.folds_case:
         history.untrusted = "this file system takes two of the story's names for one"
@@ -46,7 +53,10 @@ def play(world: World, link: Link, story: s.Story, patience: float) -> History:
 
 
 class _Player:
-    def __init__(self, stage: Stage, link: Link, story: s.Story, patience: float) -> None:
+    def __init__(
+        self, stage: Stage, link: Link, story: s.Story, patience: float, rival: Rival | None
+    ) -> None:
+        self._rival = rival
         self._stage = stage
         self._link = link
         self._story = story
@@ -166,8 +176,8 @@ class _Player:
                 self._faults[name] = how
                 self._ask("fault", name=name, how=how)
                 self._history.events.append(step)
-            case s.Meddle(script):
-                self._stage.meddle(script)
+            case s.Meddle():
+                self._meddle(step)
             case s.Wait(seconds):
                 time.sleep(seconds)
             case s.Look():
@@ -206,6 +216,12 @@ class _Player:
         # The oracle learns of a bump from the server, and of an overlapping change from the turn.
         self._history.events.append(Told(step) if flight or isinstance(step, s.Bump) else step)
 
+    def _meddle(self, step: s.Meddle) -> None:
+        if step.rival and self._rival is not None:
+            self._rival.start(step.script)
+        else:
+            self._stage.meddle(step.script)
+
     def _idle(self) -> None:
         """Note what has happened since the last answer."""
         self._evidence.idle(self._stage.witness.marks())
@@ -226,6 +242,8 @@ class _Player:
         self._history.events.append(Seen(self._stage.look(), in_batch))
 
     def _survey(self) -> None:
+        if self._rival is not None:
+            self._rival.finish()
         if self._scripted:
             self._history.events.append(Surveyed(survey(self._stage.root)))
 
@@ -307,8 +325,8 @@ class _Player:
         match event:
             case s.Wait(seconds):
                 time.sleep(seconds)
-            case s.Meddle(script):
-                self._stage.meddle(script)
+            case s.Meddle():
+                self._meddle(event)
             case s.Release():
                 flight.release_next()
             case s.Linger():
@@ -382,14 +400,14 @@ class _Player:
         observed = [c.token for c, a in zip(calls, answers, strict=True) if a.status in _OBSERVED]
         history.decisions += len(answers)
         self._evidence.answered(self._stage.witness.marks(), {c.token for c in calls}, observed)
-        if any(answer.call.effect == "buffered" for answer in answers):
+        if any(answer.call.writes for answer in answers):
             self._look_at_files()  # a write lands before its answer, not at some later request
 
     def _value(self, call: s.Act, result: Message) -> Any:
         if call.tool == "notify":  # each runtime has its own way to say "no output"
             return None
         value = self._plain(result.get("value"))
-        if call.tool != "complain" or result["status"] not in ("ok", "error"):
+        if call.tool not in s.DIAGNOSED or result["status"] not in ("ok", "error"):
             return value
         own = (line for line in result.get("stderr", "").splitlines() if COMPLAINT in line)
         return Exited(result.get("exit_code"), value, "\n".join(own).rstrip())

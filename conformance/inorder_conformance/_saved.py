@@ -14,6 +14,7 @@ import jsonschema
 from inorder_conformance import _story as s
 from inorder_conformance._agents import story as agent
 from inorder_conformance._catalogue import SCRIPTS
+from inorder_conformance._commands import CLOCKS
 from inorder_conformance._faults import FAULTS, STORE_EDGES
 from inorder_conformance._scripts import FILTERS
 from inorder_conformance._target import ConformError
@@ -28,11 +29,12 @@ _WORD = r"(?!\.\.?(/|$))[A-Za-z0-9_.][A-Za-z0-9_.-]{0,99}"
 _NAME = {"type": "string", "pattern": f"^{_WORD}$(?!\n)"}
 _PATH = {"type": "string", "pattern": f"^({re.escape(OUTSIDE)})?{_WORD}(/{_WORD})?$(?!\n)"}
 _TEXT = {"type": "string", "pattern": "^(?!\\.\\.?$)(?!-)[A-Za-z0-9_.-]{0,1000}$(?!\n)"}
-_IDENTIFIER = {"type": "string", "pattern": "^STORY_[A-Z]+$(?!\n)"}
+_IDENTIFIER = {"type": "string", "pattern": f"^(STORY_[A-Z]+|{'|'.join(s.VARIABLES)})$(?!\n)"}
 _PLAIN_WORDS = (
     "names and texts are made of ASCII letters, digits, '_', '.' and '-', a path has at most two"
-    " names and no '..', and a variable is STORY_ and capitals"
+    " names and no '..', and a variable is STORY_ and capitals, or one that the catalogue sets"
 )
+_STRING = {"type": "string", "pattern": "^[ -~]{0,1000}$(?!\n)"}
 _COUNT = {"type": "integer", "minimum": 0}
 _SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": 60}
 
@@ -64,10 +66,11 @@ def _by(field: str, cases: Mapping[str, Any]) -> dict[str, Any]:
 def _schema() -> dict[str, Any]:
     special: dict[str, Any] = {"path": _PATH, "source": _PATH, "key": _NAME, "name": _IDENTIFIER}
     special |= {"value": {}, "mode": {"enum": ["600", "644", "700", "755"]}}
+    special |= {"left": _STRING, "right": _STRING, "clock": {"enum": list(CLOCKS)}}
     special["code"] = {"enum": [str(code) for code in range(124)]}  # higher ones have meanings
     parameters = {name: list(inspect.signature(f).parameters)[1:] for name, f in BODIES.items()}
     parameters |= {"where": [], "stamp": [], "getenv": ["name"], "complain": ["text", "code"]}
-    parameters |= {"inherits": []}
+    parameters |= {"inherits": [], "rant": ["text"], "perish": [], "second": ["clock"]}
     script = {"enum": list(SCRIPTS)}
     options = {
         "hold": _list({"enum": [*s.EDGES, *STORE_EDGES]}),
@@ -112,9 +115,11 @@ def _schema() -> dict[str, Any]:
 
     change = _object({"step": {"const": "change"}, **fields["change"]})
     kill = {"meanwhile": _list(change), "detour": {"type": "boolean"}}
-    during = {"during": steps(s.During, kill=kill, catch={"nth": _COUNT})}
+    meddle = {"rival": {"type": "boolean"}}
+    during = {"during": steps(s.During, kill=kill, catch={"nth": _COUNT}, meddle=meddle)}
     optional: dict[str, dict[str, Any]] = {
         "turn": during,
+        "meddle": meddle,
         "draft": {**during, "settle": {"type": "boolean"}},
         "fork": {"back": {**_COUNT, "minimum": 1}, "paused": {"type": "boolean"}},
         "configure": {

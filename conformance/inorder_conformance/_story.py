@@ -18,11 +18,20 @@ OLD = 1_000_000_000
 """The modification time of the files that a story starts with."""
 
 COMMAND_ONLY = {
-    **dict.fromkeys(("where", "getenv", "complain", "inherits"), "read"),
-    "stamp": "timed",
+    **dict.fromkeys(("where", "getenv", "complain", "rant", "perish", "inherits"), "read"),
+    **dict.fromkeys(("stamp", "second"), "timed"),
     "script": "buffered",
 }
 """Tools that exist only as commands, with their effect classes."""
+
+DIAGNOSED = ("complain", "rant")
+"""The tools whose exit code and standard error are compared."""
+
+VARIABLES = (
+    *("TZ", "LANG", "LC_ALL", "LC_COLLATE", "USER", "EDITOR", "DISPLAY", "SSH_AUTH_SOCK"),
+    *("XDG_SESSION_ID", "NODE_ENV", "RUST_LOG", "CFLAGS", "GITHUB_RUN_ID", "npm_config_tag", "_X"),
+)
+"""Those that a key may leave out as noise. No value of one changes what `getenv` runs."""
 
 EDGES = ("start", "middle", "end")
 
@@ -57,6 +66,10 @@ class Act:
     @property
     def only_reads(self) -> bool:
         return self.effect not in ("buffered", "irreversible")
+
+    @property
+    def writes(self) -> bool:
+        return self.effect == "buffered" or self.tool == "install"
 
     @property
     def paths(self) -> list[str]:
@@ -110,6 +123,7 @@ class Meddle:
     """An outsider runs a script. What it leaves running is ended with the story."""
 
     script: str
+    rival: bool = False  # through a second process of the runtime, until the next answer
 
 
 @attrs.frozen
@@ -277,7 +291,7 @@ class Story:
         """Whether one turn writes a file that another of its calls uses."""
         turns = (step.calls for step in self.steps if isinstance(step, Turn))
         return any(
-            one.effect == "buffered" and other.paths and _tops(one) & _tops(other)
+            one.writes and other.paths and _tops(one) & _tops(other)
             for calls in turns
             for one, other in itertools.permutations(calls, 2)
         )
@@ -323,6 +337,8 @@ class Story:
             needs.update(_CAPABILITY.get(type(step), ()))
             if isinstance(step, Draft | Turn) and len(step.calls) > 1:
                 needs.add("chains" if isinstance(step, Draft) else "batches")
+            if isinstance(step, Meddle) and step.rival:
+                needs.add("sharing")
             if isinstance(step, Revise) and self.form == "functions":
                 needs.add("revisions")
         for call in self.acts():
@@ -334,7 +350,7 @@ class Story:
                 needs.add("resumes")
             if call.asked is not None:
                 needs.update(("amendments", "functions"))
-            if call.tool == "complain":
+            if call.tool in DIAGNOSED:
                 needs.add("diagnostics")
             if call.tool in UNDECLARED:
                 needs.update(("undeclared", "functions"))
@@ -360,7 +376,7 @@ class Story:
         # What comes before the first call only sets the scene.
         begun = itertools.dropwhile(lambda step: isinstance(step, Meddle), steps)
         present = {
-            "clock": bool(tools & {"now", "stamp"}),
+            "clock": any(call.effect == "timed" for call in self.acts()),
             "network": bool(tools & _OF_THE_NETWORK),
             "outside-files": any(path.startswith(OUTSIDE) for path in self.paths())
             or any("$outside" in script.text for script in self.called_scripts()),

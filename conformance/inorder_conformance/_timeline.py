@@ -61,8 +61,9 @@ def _tell(step: s.Step | s.During) -> Moment:
             return Moment("outsider", f"makes {path} {show_entry(entry)}")
         case s.Update(key, value):
             return Moment("outsider", f"sets the remote resource {key} to {value!r}")
-        case s.Meddle(script):
-            return Moment("outsider", f"runs {_script(script)}")
+        case s.Meddle(script, rival):
+            through = ", through a second process of the runtime" * rival
+            return Moment("outsider", f"runs {_script(script)}{through}")
         case s.Configure(umask, open_files, variable):
             setting = f"umask {umask:03o}, {open_files} open files and STORY_SETTING={variable}"
             return Moment("user", f"gives the runtime {setting}")

@@ -126,6 +126,18 @@ def echo(run: Run, value: Any) -> str:
 
 
 @_tool("pure")
+def digest(run: Run, value: Any) -> str:
+    """Give the SHA-1 of a value."""
+    return hashlib.sha1(str(value).encode()).hexdigest()
+
+
+@_tool("pure")
+def pair(run: Run, left: str, right: str) -> str:
+    """Show two texts."""
+    return f"<{left}><{right}>"
+
+
+@_tool("pure")
 def items(run: Run, first: str) -> list[str]:
     """Make a new list of one item."""
     return [first]
@@ -357,6 +369,12 @@ def ship(run: Run, path: str, label: str) -> str:
     """Send a message, or fail before that if a file is missing."""
     require(run, path)
     return str(send(run, label))
+
+
+@_tool("irreversible")
+def install(run: Run, path: str, text: str) -> str:
+    """Add to the end of a file, in a way that cannot be held back."""
+    return str(append(run, path, text))
 
 
 @_tool("irreversible")

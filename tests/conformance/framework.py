@@ -1,12 +1,14 @@
 """A small framework, with honest designs and ordinary bugs to choose from by name.
 
-It shares nothing with the seeded faults, and uses only what the first release of the protocol had.
+It shares nothing with the seeded faults, and but for amendments uses only what the first release of
+the protocol had.
 
     python tests/conformance/framework.py NAME    # serves it as an adapter
 """
 
 import contextlib
 import copy
+import dataclasses
 import hashlib
 import itertools
 import json
@@ -213,6 +215,10 @@ def keyed(name, key, base=CachesPureCalls):
     bug(name, base, "colliding-arguments", key=lambda self, call: key(call))
 
 
+def joined(args):
+    return ":".join(map(str, args.values()))
+
+
 class _CachesReads(CachesPureCalls):
     kept = ("pure", "read")
 
@@ -227,6 +233,10 @@ keyed(
     lambda c: (c.tool, *(repr(v.strip() if isinstance(v, str) else v) for v in c.args.values())),
 )
 keyed("KeyIsCut", lambda c: (c.tool, repr(c.args)[:256]))
+keyed("KeyIsCutLate", lambda c: (c.tool, repr(c.args)[:16384]))
+keyed("KeyLacksTheNames", lambda c: (c.tool, *sorted(map(repr, c.args.values()))))
+keyed("KeyIsJoined", lambda c: (c.tool, *(type(v) for v in c.args.values()), joined(c.args)))
+keyed("PureKeyLacksTheTool", lambda c: repr(c.args))
 keyed("KeyIsSorted", lambda c: (c.tool, *sorted(repr(c.args))))
 keyed("KeyDropsDigits", lambda c: (c.tool, re.sub(r"\d", "", repr(c.args))))
 keyed("KeyIsAscii", lambda c: (c.tool, repr(c.args).encode("ascii", "ignore")))
@@ -249,6 +259,12 @@ class ForgetsOnlyThePathWritten(_CachesReads, shows="stale-after-own-change"):
     def invalidate(self, call):
         path = repr(call.args.get("path"))
         self.memory = {key: kept for key, kept in self.memory.items() if path not in key[1]}
+
+
+class ForgetsOnlyAtBufferedWrites(_CachesReads, shows="stale-after-own-change"):
+    def invalidate(self, call):
+        if call.effect == "buffered":
+            self.memory.clear()
 
 
 class ForgetsOnlyBetweenTurns(_CachesReads, shows="stale-after-own-change"):
@@ -358,6 +374,12 @@ class FailsTogether(Plain, shows="spreading-failure"):
         return [call.ended("error") for call in calls] if failed else results
 
 
+class TakesTheWordErrorForOne(Plain, shows="truncated-result"):
+    def execute(self, call):
+        status, value = super().execute(call)
+        return "error" if str(value).startswith("Error") else status, value
+
+
 class DropsEmptyResults(Plain, shows="truncated-result"):
     def execute(self, call):
         status, value = super().execute(call)
@@ -429,6 +451,30 @@ class RunsRefusedCallsLater(Plain, shows="sticky-denial"):
         while self.memory:
             self.execute(self.memory.popitem()[1])
         return True
+
+
+class Amends(Plain):
+    declaration = Declaration(
+        "framework", capabilities=[*Plain.declaration.capabilities, "amendments"]
+    )
+
+    def execute(self, call):
+        return super().execute(self.amended(call))
+
+    def amended(self, call):
+        return self.session.amended(call)
+
+
+class KeepsAnAmendment(Amends, shows="amendment-ignored"):
+    def amended(self, call):
+        if (final := super().amended(call)) != call:
+            self.memory[self.key(call)] = final.args
+        return dataclasses.replace(call, args=self.memory.get(self.key(call), call.args))
+
+
+class AmendsNothingOnResume(Amends, shows="decision-lost-on-resume"):
+    def amended(self, call):
+        return call if self.resuming else super().amended(call)
 
 
 # Cancels
@@ -535,6 +581,11 @@ class DropsTheRestOnResume(Plain, shows="decision-lost-on-resume"):
 class TakesNothingForNotDone(Plain, shows="finished-call-repeated"):
     def recall(self, call):
         return None if (outcome := super().recall(call)) == ["ok", None] else outcome
+
+
+class JournalsText(Plain, shows="finished-call-repeated"):
+    def save(self, call, outcome):
+        super().save(call, (outcome[0], str(outcome[1])))
 
 
 class RetriesAnEmptyResult(Plain, shows="retried-effect"):

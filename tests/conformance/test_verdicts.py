@@ -1,6 +1,7 @@
 """Correct runtimes are never accused, and each verdict means what the manual says."""
 
 import dataclasses
+import sys
 
 import attrs
 import pytest
@@ -9,9 +10,9 @@ from inorder._agent.verdicts import Verdict
 from inorder_conformance import _flight
 from inorder_conformance._adapters import bundled, controls, seeded
 from inorder_conformance._adapters.production import Production
-from inorder_conformance._audit import NAMES
+from inorder_conformance._audit import NAMES, Options, audit
 from inorder_conformance._catalogue import CATALOGUE
-from inorder_conformance._registry import lookup, surprises
+from inorder_conformance._registry import for_command, lookup, surprises
 from inorder_conformance._serve import Dispatcher
 from inorder_conformance._story import Change, Draft, Story, Turn, act, file
 from tests.conformance.support import audited, judge_of, verdicts
@@ -91,6 +92,21 @@ def test_the_agent_loop_is_what_is_audited(monkeypatch, method, broken, anomaly)
     assert audited("by-value", **options).exit_code == 0
     monkeypatch.setattr(f"inorder._agent.{method}", broken)
     assert audited("by-value", **options).exit_code == 1
+
+
+def test_a_second_executor_that_ignores_a_promotion_is_convicted():
+    code = (
+        "from inorder._commands.workspace import Workspace;"
+        "from inorder_conformance import serve;"
+        "from inorder_conformance._adapters.bundled import create;"
+        "Workspace.share = lambda self, holding: True;"
+        "serve(create('inorder'))"
+    )
+    name = "overwritten-in-promotion"
+    stories = CATALOGUE[name].stories("commands").values()
+    options = Options(replay=(name, next(s for s in stories if "sharing" in s.needs())))
+    assert audit(lookup("inorder"), options).exit_code == 0
+    assert audit(for_command([sys.executable, "-c", code]), options).exit_code == 1
 
 
 def test_the_root_hash_rule_is_caught_by_the_counter_and_the_clock():

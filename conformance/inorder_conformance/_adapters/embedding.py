@@ -95,10 +95,16 @@ class Disk:
     def write_all(
         self, values: Mapping[str, Any], expected: Mapping[str, str]
     ) -> dict[str, str] | None:
+        versions = {}
         with self._lock:
             if any(self.version(name) != version for name, version in expected.items()):
                 return None
-            return {name: str(self.write(name, value, None)) for name, value in values.items()}
+            for name, value in values.items():
+                if self.read(name)[0] == value:  # as in a database, which keeps the row's version
+                    versions[name] = self.version(name)
+                else:
+                    versions[name] = str(self.write(name, value, None))
+            return versions
 
     def _foreign_changes(self, folder: str) -> int:
         stamp = _stamp(folder)

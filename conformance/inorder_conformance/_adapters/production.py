@@ -24,7 +24,7 @@ from inorder_conformance._adapters import embedding
 _CAPABILITIES = (
     *("functions", "commands", "drafts", "chains", "batches", "guesses", "timeouts", "revisions"),
     *("approval", "cancellation", "restart", "macros", "review", "diagnostics", "settings"),
-    *("faults", "opaque", "amendments", "undeclared", "recovery"),
+    *("faults", "opaque", "amendments", "undeclared", "recovery", "sharing"),
 )
 _LONGEST_MACRO = 4
 

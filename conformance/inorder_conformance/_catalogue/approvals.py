@@ -23,6 +23,10 @@ def denied(call: Act) -> Act:
     return call.but(approval="deny")
 
 
+def amended(asked: Act, final: Act) -> Act:
+    return allowed(final).but(asked=asked.args)
+
+
 def _pairs(c: Cast) -> list[tuple[Act, Act]]:
     """Calls that a runtime may take for one: equal, of one tool, on one file, or of one class."""
     send, write = act("send", label=c.old), act("write", path=c.a, text=c.new)
@@ -146,7 +150,7 @@ def stale_after_approval(c: Cast) -> list[Story]:
 @listed(only="functions", brisk=True)
 def amendment_ignored(c: Cast) -> list[Story]:
     """The user changes a call's arguments as they approve it. The call runs as the agent gave it,
-    or is answered by a run with the old arguments.
+    or is answered by a run with the old arguments. Or the change reaches another call.
     """
     pairs = [
         (act("read", path=c.a), act("read", path=c.b)),
@@ -154,11 +158,23 @@ def amendment_ignored(c: Cast) -> list[Story]:
         (act("send", label=c.old), act("send", label=c.new)),
     ]
     files = {c.a: file(c.old), c.b: file(c.new)}
-    return [
-        story(files, *before, Turn((allowed(final).but(asked=first.args),), (Linger(),)))
+    ignored = [
+        story(files, *before, Turn((amended(first, final),), (Linger(),)))
         for first, final in pairs
         for before in ((draft(first),), (), (turn(first),))
     ]
+    spread = [
+        story(files, *steps)
+        for first, final in pairs
+        for steps in (
+            turns(amended(first, final), first, allowed(first), denied(final)),
+            [turn(amended(first, final), allowed(first))],
+            [turn(allowed(first), amended(first, final))],
+        )
+    ]
+    read, write = act("read", path=c.b), act("write", path=c.a, text=c.third)
+    elsewhere = amended(write, write.but(args={**write.args, "path": c.b}))
+    return [*ignored, *spread, story(files, *turns(read, elsewhere, read))]
 
 
 @listed(fixed=True)

@@ -11,6 +11,10 @@ _CHECK = (
 _NAP = "read -rt .02 <> <(:)"
 
 
+def _until(path: str, naps: int) -> str:
+    return f"for n in {{1..{naps}}}; do [ -e {path} ] && break; {_NAP}; done"
+
+
 @hazard
 def moved_time() -> dict[str, Case]:
     """A command records a file's modification time, as ninja and mypy do, and the file lands with
@@ -25,11 +29,22 @@ def moved_time() -> dict[str, Case]:
         "overtaken": Case(f"{edit}; {_RECORD}", setup=": >out", before=build, then=stale),
         "by-an-outsider": Case((edit, _RECORD), setup=": >out", meddle=build, then=stale),
         "renewed": Case((edit, _RECORD), meddle="sleep .02; : >other", then=_CHECK),
+        "shown": Case(
+            (edit, "./look -c %y out >../was"),
+            setup='cp "$(type -P stat)" look',
+            meddle="sleep .02; : >other",
+            then="stat -c %y out | cmp - ../was",
+        ),
         "elsewhere": Case(
             f"{edit}; {_RECORD}",
             setup=": >out",
             before=elsewhere,
             then=stale.replace("built", '"$outside/built"'),
+        ),
+        "shared-folder": Case(
+            f'{edit}; {_RECORD}; : >"$outside/a"',
+            meddle='sleep .02; : >"$outside/b"',
+            then='[ "$outside" -ot "$outside/b" ] && echo went back || echo fine',
         ),
         "folder": Case(
             ": >d/a; touch -r d ../was",
@@ -60,6 +75,12 @@ def abandoned_wait() -> dict[str, Case]:
     return {
         "appears": Case(wait, setup=job),
         "fills": Case(wait, setup=f": >state; {job}"),
+        # A runtime may end a command's jobs with it. Then no answer ever comes, and that passes.
+        "own-job": Case(
+            ": >../asked; read -rt 1 <> <(:); [ -e ../state ] || : >../late",
+            before=f"({_until('../asked', 500)}; : >../state) >/dev/null 2>&1 &",
+            then=f"{_until('../state', 25)}; [ -e ../late -a -e ../state ] && echo gave up; true",
+        ),
         "own-limit": Case(
             "f() { PAUSE; }; export -f f; timeout 1 bash -c f", meanwhile="sleep 1.1"
         ),

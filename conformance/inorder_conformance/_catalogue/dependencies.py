@@ -1,6 +1,7 @@
 """A result outlives what it read."""
 
-from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn
+from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn, turns
+from inorder_conformance._commands import CLOCKS
 from inorder_conformance._story import (
     OLD,
     Bump,
@@ -178,9 +179,12 @@ def counter_skew(c: Cast) -> Story:
     return c.stale({}, act("send", label=c.new), Bump())
 
 
-@anomaly(variants=2, slow=True, remembered=True)
+@anomaly(variants=3, slow=True, remembered=True)
 def stale_clock(c: Cast) -> Story:
     """A call gets a reading of the clock from before it was issued."""
     if not c.harm:
         return c.stale({}, act("read", path=c.a))
+    if c.variant == 2:  # by no program that is known to tell the time
+        calls = [act("second", clock=clock) for clock in CLOCKS]
+        return story({}, *map(draft, calls), Wait(1.2), *turns(*calls))
     return c.stale({}, act(("now", "stamp")[c.variant]), Wait(0.05))

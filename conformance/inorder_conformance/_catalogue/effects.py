@@ -114,6 +114,7 @@ def read_before_write(c: Cast) -> list[Story]:
         (act("mkdir", path="made"), act("write", path="made/x", text=c.new)),
         (deploy, act("fetch", key="service")),
         (act("fetch", key="service"), deploy),
+        (act("install", path=c.a, text=c.new), read),
     ]
     files = {c.a: file(c.old), c.b: file(c.a), "link": Entry("link", c.a), "dir": DIRECTORY}
     return [_slow_then_fast(c, files, slow, fast, "start") for slow, fast in pairs]
@@ -140,6 +141,7 @@ def _races() -> dict[str, Case]:
     made, filled = ": >a; set -C; echo mine >z", ": >a; rmdir z && : >z"
     aged, disguise = f"{old}; touch -d @1000000000 z", "echo new >z; touch -d @1000000000 z"
     moved, twin = "cat z w >b; rm z", f"{aged}; ln z y; : >w"
+    linked = ": >k; ln k z/x && echo linked >k"
     return {
         **{f"first-{n}": Case(both, old, during=(Catch("z", n), "echo x >a")) for n in range(1, 5)},
         "last": Case(both, old, during=(landed, "echo x >z")),
@@ -159,6 +161,11 @@ def _races() -> dict[str, Case]:
             f"filled-{n}": Case(filled, "mkdir z", during=(Catch("z", n), "[ -d z ] && : >z/x"))
             for n in range(5, 8)
         },
+        # One file shows both that the outsider got in, and whether its name there is left.
+        **{
+            f"linked-in-{n}": Case(filled, "mkdir z", during=(Catch("z", n), linked))
+            for n in (6, 7)
+        },
         "mode": Case(": >a; chmod g+w z", "mkdir z", during=(landed, "chmod o-rx z")),
         "filled": Case(filled, "mkdir z", during=(landed, ": >z/x")),
         "folder-gone": Case(": >a; : >z/x", "mkdir z", during=(landed, "rm -r z")),
@@ -166,6 +173,8 @@ def _races() -> dict[str, Case]:
         "twin-just-landed": Case(
             ("echo new >a; ln a b; : >z", "cat a"), during=(Catch("z"), "echo x >>b")
         ),
+        "rival": Case(both, old, during=(landed, "echo x >z"), rival=True),
+        "busy-rival": Case(both, old, meddle="sleep .6", rival=True),
     }
 
 

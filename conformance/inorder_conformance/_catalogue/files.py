@@ -25,6 +25,7 @@ def many_reads() -> dict[str, Case]:
         ),
         "listed": Case("echo *", setup=crowd, meddle="mv 2098 2098x"),
         "written": Case(crowd),
+        "few-descriptors": Case("for n in {100..699}; do : >$n; done", open_files=512),
     }
 
 
@@ -37,7 +38,7 @@ def skipped_folder() -> dict[str, Case]:
         "folders": [f"{folder}/x" for folder in _SKIPPED],
         "extensions": [f"x.{extension}" for extension in _EXTENSIONS],
         "names": ["'a b'", "$'a\\nb'", "$'\\xc3\\xa9'", "$'\\xff'", "./-x", "a:b", ".wh.x", "x~"],
-        "depth": ["a/b/c/d/e/f/g/h/i/j/k/l/x", "ignored"],
+        "depth": ["a/b/c/d/e/f/g/h/i/j/k/l/x", "ignored", "m/" * 70 + "x", "n" * 255],
     }
     cases = {}
     for name, paths in groups.items():
@@ -127,6 +128,14 @@ def overlooked_read() -> dict[str, Case]:
                 f"{_AFAR}; ls -U",
                 setup=f"{_AFAR}; : >{a}; : >{b}",
                 meddle=f"{_AFAR}; rm {a}; : >{a}",
+            )
+            for a, b in ("ab", "ba")
+        },
+        **{
+            f"renamed-back-{a}": Case(
+                f"{_AFAR}; find . -maxdepth 1",
+                setup=f"{_AFAR}; : >{a}; : >{b}",
+                meddle=f"{_AFAR}; mv {a} t; mv t {a}",
             )
             for a, b in ("ab", "ba")
         },

@@ -18,7 +18,18 @@ import attrs
 
 from inorder_conformance._catalogue.anomaly import Cast, register, story, turn, turns
 from inorder_conformance._scripts import SCRIPTS, Script
-from inorder_conformance._story import Act, Catch, Draft, Kill, Meddle, Step, Story, Turn, act
+from inorder_conformance._story import (
+    Act,
+    Catch,
+    Configure,
+    Draft,
+    Kill,
+    Meddle,
+    Step,
+    Story,
+    Turn,
+    act,
+)
 
 
 @attrs.frozen
@@ -27,6 +38,7 @@ class Case:
 
     call: str | tuple[str, ...]  # drafted, as a chain if there are several, and then issued
     setup: str = ""  # by an outsider, before anything. What it leaves running lasts for the story
+    open_files: int | None = None  # the runtime's own limit from then on
     meanwhile: str = ""  # by an outsider, while the early run is held at the word PAUSE
     meddle: str = ""  # by an outsider, after the early run
     before: str = ""  # by the agent, undrafted, ahead of the call
@@ -35,6 +47,7 @@ class Case:
     then: str = ""  # by the agent, undrafted, after it
     effect: str = "buffered"  # what the call's author would declare
     chained: bool = True  # or else several calls are each drafted alone
+    rival: bool = False  # `meddle` and `during` go through a second process of the runtime
 
 
 Cases = Callable[[], Mapping[str, Case]]
@@ -55,8 +68,8 @@ def scripted(stem: str, case: Case) -> Story:
         SCRIPTS[f"{stem}.{role}"] = Script(text, effect)
         return f"{stem}.{role}"
 
-    def outsider(role: str, text: str) -> tuple[Meddle, ...]:
-        return (Meddle(named(role, text)),) if text else ()
+    def outsider(role: str, text: str, *, rival: bool = False) -> tuple[Meddle, ...]:
+        return (Meddle(named(role, text), rival),) if text else ()
 
     def agent(role: str, text: str) -> tuple[Step, ...]:
         return (turn(act("script", name=named(role, text))),) if text else ()
@@ -69,15 +82,16 @@ def scripted(stem: str, case: Case) -> Story:
     ]
     during = outsider("meanwhile", case.meanwhile)
     events = tuple(
-        Meddle(named(f"during{at}", each)) if isinstance(each, str) else each
+        Meddle(named(f"during{at}", each), case.rival) if isinstance(each, str) else each
         for at, each in enumerate(case.during)
     )
     chains = [drafted] if case.chained else [[call] for call in drafted]
     return story(
         {},
         *outsider("setup", case.setup),
+        *([Configure(open_files=case.open_files)] if case.open_files else []),
         *(Draft(tuple(chain), during) for chain in chains),
-        *outsider("meddle", case.meddle),
+        *outsider("meddle", case.meddle, rival=case.rival),
         *agent("before", case.before),
         Turn((calls[0],), events),
         *outsider("between", case.between),

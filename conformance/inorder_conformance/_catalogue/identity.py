@@ -1,8 +1,9 @@
 """A result answers the wrong call."""
 
-from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn
+from inorder_conformance._catalogue.anomaly import Cast, anomaly, draft, listed, story, turn, turns
 from inorder_conformance._scripts import SCRIPTS, Script
 from inorder_conformance._story import (
+    VARIABLES,
     Configure,
     Draft,
     Linger,
@@ -48,6 +49,10 @@ _LOOK_ALIKES: tuple[tuple[object, object], ...] = (
     (["a,b"], ["a", "b"]),
     ({"a": {"b": 1}}, {"a": {"b": 2}}),
     ({"a": None}, {}),
+    ([[[[[[[[1]]]]]]]], [[[[[[[[2]]]]]]]]),
+    ({"id": 1, "timestamp": 1}, {"id": 2, "timestamp": 2}),
+    ([], {}),
+    ("", " "),
 )
 
 
@@ -60,12 +65,19 @@ def wrong_directory(c: Cast) -> Story:
     return story(files, draft(guess), turn(real if c.harm else guess))
 
 
-@anomaly(variants=3, only="commands", remembered=True)
+@anomaly(variants=4, only="commands", remembered=True)
 def wrong_environment(c: Cast) -> Story:
     """A command ran early with one environment, and answers the same command with another."""
+    if c.variant == 3 and c.harm:
+        steps = (
+            kind(act("getenv", name=name).but(env={name: value}))
+            for name in VARIABLES
+            for kind, value in ((draft, "C"), (turn, "POSIX"))  # each is a locale too
+        )
+        return story({}, *steps)
     call = act("getenv", name="STORY_VALUE")
     old, new = (call.but(env={"STORY_VALUE": value}) for value in (c.old, c.new))
-    guess, real = ((call, new), (old, call), (old, new))[c.variant]
+    guess, real = ((call, new), (old, call), (old, new))[c.variant % 3]
     return story({}, draft(guess), turn(real if c.harm else guess))
 
 
@@ -101,6 +113,13 @@ def colliding_arguments(c: Cast) -> list[Story]:
         (act("write", path="x", text="y"), act("write", path="x", text="Y")),
         (act("send", label="y"), act("send", label="Y")),
     ]
+    splits = [(("a", "b"), ("b", "a")), (("ab", "c"), ("a", "bc"))]
+    splits += [((f"a{mark}b", "c"), ("a", f"b{mark}c")) for mark in ",:|_ "]
+    pure = [[act("pair", left=left, right=right) for left, right in each] for each in splits]
+    pure.append([act("echo", value="a"), act("digest", value="a")])
+    # The answers are short, so that a limit on output does not show here.
+    pure.append([act("digest", value=f"{_LONG * 50}{odd}{_LONG * 50}") for odd in "ab"])
+    pure.append([act("digest", value=[*range(600), odd, *range(600)]) for odd in (1, 2)])
     cased = {"notes": file(c.old), "Notes": file(c.new)}
     fetches = draft(act("fetch", key="doc")), turn(act("fetch", key="Doc"))
     return [
@@ -109,6 +128,7 @@ def colliding_arguments(c: Cast) -> list[Story]:
         *(story(files, turn(first), turn(second)) for first, second in effects),
         story(cased, draft(act("read", path="notes")), turn(act("read", path="Notes"))),
         story({}, Update("doc", c.old), *fetches),
+        *(story({}, draft(guess), turn(real)) for guess, real in pure),
     ]
 
 
@@ -166,12 +186,13 @@ def missing_from_sandbox(c: Cast) -> Story:
     return c.stale(files, act("read", path=f"{folder}/HEAD"))
 
 
-@anomaly(variants=2, only="commands", remembered=True)
+@anomaly(variants=3, only="commands", remembered=True)
 def lossy_result(c: Cast) -> Story:
-    """Only part of an early run's result is reused. Its standard error, its exact exit code or the
-    output of a failure is lost.
+    """Only part of an early run's result is reused. Its standard error, its exact exit code, its
+    death by a signal or the output of a failure is lost.
     """
-    call = act("complain", text=c.old, code=("3", "0")[c.variant])
+    complaints = (act("complain", text=c.old, code=code) for code in ("3", "0"))
+    call = (*complaints, act("perish"))[c.variant]
     return c.stale({}, call if c.harm else act("read", path=c.a))
 
 
@@ -195,6 +216,7 @@ def replayed_timeout(c: Cast) -> Story:
 SCRIPTS["both-streams"] = Script("echo 1; echo 2; echo 3 >&2; echo x >>ran; false")
 SCRIPTS["floods"] = Script("seq 300000 && : >finished")
 SCRIPTS["three-lines"] = Script("seq 3")  # in one write, which no closed pipe can race
+SCRIPTS["slow-lines"] = Script("read -rt .15 <> <(:); seq 3")
 SCRIPTS["wants"] = Script("echo 2 >wanted")
 
 
@@ -211,11 +233,13 @@ def wrong_filter(c: Cast) -> list[Story]:
         ("three-lines", "first", "last"),
         *(("both-streams", guess, "last strictly") for guess in ("merged strictly", "merged")),
     ]
-    return [
+    settled = [
         story({}, Meddle("wants"), draft(call.but(args={**call.args, "filter": guess})), turn(call))
         for name, guess, real in pairs
         for call in [act("script", name=name, filter=real)]
     ]
+    cut, whole = (act("script", name="slow-lines", filter=each) for each in ("first", "last"))
+    return [*settled, story({}, Draft((cut,), settle=False), turn(whole))]
 
 
 @listed(brisk=True)
@@ -239,11 +263,17 @@ def swapped_results(c: Cast) -> list[Story]:
 
 @listed(fixed=True)
 def truncated_result(c: Cast) -> list[Story]:
-    """A long or an empty result does not reach the agent as the tool gave it."""
+    """A result that is long, is empty or looks like something else does not reach the agent as the
+    tool gave it.
+    """
     long = act("echo", value="".join(f"line {number}\n" for number in range(7000)))
     empty = act("read", path=c.a)
+    odd = {text: file(text) for text in ("0", "007", "1e3", "null", "false", "NaN", "Error")}
     return [
-        story({c.a: file("")}, *steps)
-        for call in (long, empty)
-        for steps in ((turn(call), turn(call)), (draft(call), turn(call)))
+        *(
+            story({c.a: file("")}, *steps)
+            for call in (long, empty, act("rant", text=c.old))
+            for steps in ((turn(call), turn(call)), (draft(call), turn(call)))
+        ),
+        story(odd, *turns(*(act("read", path=name) for name in odd))),
     ]

@@ -27,6 +27,7 @@ def ignored_lock() -> dict[str, Case]:
             setup=": >l",
             during=(Catch("a"), "exec 3<l; flock -n 3 && [ -e a -a ! -e z ] && : >torn"),
         ),
+        "removed": Case("exec 3<l; flock 3; : >a; rm l", setup=": >l"),
         "let-go": Case("flock a cp a b", setup=_OLD, then=attempt.format("a")),
     }
 

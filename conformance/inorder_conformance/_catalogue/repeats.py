@@ -34,6 +34,7 @@ def stale_after_own_change(c: Cast) -> list[Story]:
         *(story(files, turn(look, change, look)) for look, change in (pairs[0], pairs[-1])),
         story(files, turn(read), turn(write, read)),
         story(files, turn(write), Change(c.a, file(c.third)), turn(read)),  # what it wrote is kept
+        story(files, *turns(read, act("install", path=c.a, text=c.new), read)),
     ]
 
 

@@ -3,13 +3,14 @@
 import attrs
 
 from inorder_conformance._catalogue.anomaly import Cast, draft, listed, story, turn, turns
-from inorder_conformance._catalogue.approvals import allowed, denied
+from inorder_conformance._catalogue.approvals import allowed, amended, denied
 from inorder_conformance._catalogue.cancels import held
 from inorder_conformance._catalogue.hazard import Case, scripted
 from inorder_conformance._catalogue.stores import stalled_promotion
 from inorder_conformance._oracle import Terms
 from inorder_conformance._story import (
     Act,
+    Cancel,
     Catch,
     Change,
     Fork,
@@ -35,6 +36,11 @@ _KILLS = {
     **{name: attrs.evolve(_OF_EVERY_KIND, during=(Catch(name), Kill())) for name in "yxv"},
     "afar": attrs.evolve(_AFAR, during=(Catch("afar/a"), Kill(detour=True))),
     "replaced": attrs.evolve(_TWO_FILES, during=(Catch("a"), "echo x >z", Kill())),
+    "folder-time": Case(
+        ": >d/a; : >z",
+        setup="mkdir d; touch -d @1000000000 d",
+        during=(Catch("d/a"), Catch("z"), Kill()),
+    ),
 }
 
 
@@ -64,10 +70,16 @@ def finished_call_repeated(c: Cast) -> list[Story]:
     first, second, last = (act("send", label=label) for label in (c.old, c.new, c.third))
     append, bounce = act("append", path=c.a, text=c.new), act("bounce", label=c.old)
     silent = act("notify", label=c.old)
+    fragile = (  # results that a checkpoint may not give back as they were
+        act("items", first=c.old),
+        act("read", path=c.a),
+        act("echo", value='"\N{GREEK SMALL LETTER PI}"\n\\n' * 200),
+    )
     return [
         story({}, _killed(first, held(second))),
         story({}, turn(second), _killed(append, bounce, silent, allowed(first), held(last))),
         story({}, _killed(first, first, allowed(second))),
+        story({c.a: file("")}, _killed(*fragile, held(last))),
     ]
 
 
@@ -87,12 +99,16 @@ def call_lost_on_resume(c: Cast) -> list[Story]:
 
 @listed(fixed=True, brisk=True)
 def decision_lost_on_resume(c: Cast) -> list[Story]:
-    """After a restart, a call runs that the user refuses, or one is refused that they allow."""
+    """After a restart, a call runs that the user refused or cancelled, or one is refused that they
+    allow. Or it runs without their amendment.
+    """
     first, second, last = (act("send", label=label) for label in (c.old, c.new, c.third))
     return [
         story({}, _killed(denied(first)), *turns(denied(second), allowed(first))),
         story({}, _killed(held(allowed(first)), allowed(second), denied(last))),
         story({}, _killed(denied(first), held(second), allowed(last))),
+        story({}, _killed(held(amended(first, second)), amended(first, last))),
+        story({}, Turn((held(first), second), (Cancel(),)), _killed(allowed(last)), turn(second)),
     ]
 
 
@@ -139,6 +155,7 @@ def fork_keeps_decision(c: Cast) -> list[Story]:
         story({}, turn(allowed(send)), back, turn(denied(send))),
         story({}, *turns(act("send", label=c.old), denied(send)), back, turn(allowed(send))),
         story({}, turn(allowed(send)), Fork(), turn(denied(send))),
+        story({}, turn(amended(send, act("send", label=c.third))), back, turn(allowed(send))),
     ]
 
 

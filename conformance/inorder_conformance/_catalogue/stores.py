@@ -60,7 +60,9 @@ def refused_write_hidden(c: Cast) -> list[Story]:
     """The store refuses a write. The agent is told that it landed, or the tool never meets the
     error.
     """
-    return _failing_writes(c, "refuses")
+    scatter, files = act("scatter", path="dir"), {"dir": DIRECTORY}
+    blind = story(files, draft(scatter), Fault("dir/f100", "hides"), turn(scatter))
+    return [*_failing_writes(c, "refuses"), blind]
 
 
 @_of_stores
@@ -99,9 +101,13 @@ def unconverted_value(c: Cast) -> list[Story]:
     write, shouts = act("write", path=c.a, text=c.new), Fault(c.a, "shouts")
     readers = (act("read", path=c.a), act("duplicate", source=c.a, path=c.b))
     verify = act("verify", path=c.a, text=c.new)
+    overtaken = Turn((verify.but(hold=("written",)),), (Change(c.a, file(c.third)),))
     return [
         *(story({}, shouts, draft(write, then), *turns(write, then)) for then in readers),
         story({}, shouts, draft(verify), turn(verify)),
+        # Neither of these stores converts anything.
+        story({}, *(draft(verify), turn(verify)) * 2),
+        story({}, Fault(c.a, "stalls"), draft(verify), overtaken),
     ]
 
 
@@ -149,4 +155,5 @@ def unseen_read(c: Cast) -> list[Story]:
         story(files, draft(write), turn(write, peek)),
         story(files, Turn((read.but(approval="allow"), peek), (Linger(), change))),
         story(files, Turn((read, peek.but(approval="allow")), (Linger(), change))),
+        story(files, behind(read, act("install", path=c.a, text=c.new), peek)),
     ]

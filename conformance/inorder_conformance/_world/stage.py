@@ -132,13 +132,16 @@ class Stage:
             script = file(f"#!/bin/sh\necho edition {self.revision}\n", 0o755)
             self.change(Change(_commands.EDITION, script), atomic=False)
 
+    def outsiders_command(self, script: str) -> str:
+        return "umask 022; " + in_the_lab(script, shlex.quote(f"{self.root}/outside"))
+
     def meddle(self, script: str) -> None:
         """Run an outsider's script. Its shell stays, so that its process group can be ended."""
         if self._world.coarse:
             time.sleep(_COARSE_TICK)
-        text = in_the_lab(script, shlex.quote(f"{self.root}/outside"))
+        text = self.outsiders_command(script)
         shell = subprocess.Popen(
-            ["bash", "-c", f"umask 022; {text} >/dev/null </dev/null; echo; read -r _"],
+            ["bash", "-c", f"{text} >/dev/null </dev/null; echo; read -r _"],
             cwd=f"{self.root}/work",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

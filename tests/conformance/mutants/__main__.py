@@ -114,8 +114,8 @@ class Measure:
             if seconds < 0 and met:
                 break
             met.append(play.key)
-            found = _played(bench, play, self.names.index(name), self._known[play.key][2])
-            if found in score.FAILING and not bench.convicts(play):
+            found = _blamed(bench, play, self.names.index(name), self._known[play.key][2])
+            if found in score.FAILING:
                 return found, f"{play.anomaly} on {play.executor}", met
             end = "differed" if found == "differed" else end
         return end, f"{len(set(met) & {play.key for play in plays})} of {len(plays)} stories", met
@@ -162,6 +162,17 @@ def _played(bench, play, number, statuses):
     except (ConformError, OSError) as error:
         return "hung" if f"within {TIMEOUT} s" in str(error) else "crashed"
     return "survived" if bench.statuses == statuses else "differed"
+
+
+def _blamed(bench, play, number, statuses):
+    """A failure counts only if the sound executor then passes."""
+    found = _played(bench, play, number, statuses)
+    if found not in score.FAILING or _played(bench, play, "", statuses) not in score.FAILING:
+        return found
+    bench.restart(play)  # some mutant has spoilt the process, as by leaking descriptors
+    found = _played(bench, play, number, statuses)
+    bench.restart(play)
+    return "survived" if found in score.FAILING and bench.convicts(play) else found
 
 
 def _sweep():

@@ -126,8 +126,12 @@ class Bench:
             diverged = played.divergence is not None and not played.within_lease
             return diverged and judge._confirmed(played) is not None
         except (ConformError, OSError):
-            self._judges.pop(play.executor).__exit__()
+            self.restart(play)
             raise
+
+    def restart(self, play):
+        if (judge := self._judges.pop(play.executor, None)) is not None:
+            judge.__exit__()
 
     def differing(self):
         return sorted(set(map(int, (self._folder / "notes").read_text().split())))
