@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from inorder._sandbox import versions
+from inorder._sandbox import metadata, versions
 from inorder._sandbox.evidence import Record
 from inorder._sandbox.progress import _tasks
 from tests.sandbox.support import enter_user_namespace, mount, snapshot, wait_until
@@ -247,6 +247,12 @@ def test_flags_that_chattr_gave(lab, name, command):
     fcntl.ioctl(fd, FS_IOC_SETFLAGS, struct.pack("l", flags | FS_NODUMP_FL))
     os.close(fd)
     assert "flags" in lab.refused(command)
+
+
+def test_flags_that_cannot_be_seen_are_not_taken_to_be_alike(lab, monkeypatch):
+    """As when the host is out of descriptors."""
+    monkeypatch.setattr(metadata, "_flags", lambda path: None)
+    assert "flags" in lab.refused("echo 1 > new")
 
 
 def test_an_edit_in_a_folder_that_is_closed_to_writing(lab):

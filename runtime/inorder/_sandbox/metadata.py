@@ -35,7 +35,7 @@ def losses(changes: Changes) -> Iterator[str]:
     remade = {path for path, touch in trace.touched.items() if touch & fate == Touch.REPLACED}
     for folder in remade.union(map(parent_of, (*placed, *remade))):
         is_real = versions.is_directory(trace.paths.get(folder, versions.ABSENT))
-        if is_real and folder not in layer.inherited and _flags(folder) != usual:
+        if is_real and folder not in layer.inherited and (usual is None or _flags(folder) != usual):
             yield f"file:{folder}: it may have flags that the scratch folder does not"
     for path, bits in trace.tagged("privileged"):
         status = placed[path].status if path in placed else None
