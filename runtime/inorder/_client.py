@@ -24,6 +24,8 @@ RESULT = b"R"
 UNKNOWN_OUTCOME = 125
 
 _PATIENCE_SECONDS = 1.0
+_LONGEST_ARGUMENT = 128 << 10
+_PR_SET_PDEATHSIG = 1
 _STREAM_NAMES = ("/dev/stdout", "/dev/stderr", "/fd/")
 _LOST = (
     "inorder: the watcher ended while this command's writes were landing, so it was not run again."
@@ -119,11 +121,27 @@ def run(arguments: list[str], *, in_a_pipeline: bool = False) -> None:
 def as_bash() -> None:
     """`inorder-bash`, for an agent that lets its shell be chosen.
 
-    After `--words` come a program and its arguments, as one part of another shell's command.
+    After `--words` come a shell's `$$` and `$BASHPID`, and then a program and its arguments, as one
+    part of that shell's command.
     """
     if sys.argv[1:2] == ["--words"]:
-        run(["-c", " ".join(map(_quoted, sys.argv[2:]))], in_a_pipeline=True)
+        shell, caller, *words = sys.argv[2:]
+        if shell != caller == str(os.getppid()):
+            _end_with_parent()
+        text = " ".join(map(_quoted, words))
+        fits = len(os.fsencode(text)) < _LONGEST_ARGUMENT
+        run(["-c", text] if fits else ["-c", '"$@"', "bash", *words], in_a_pipeline=True)
     run(sys.argv[1:])
+
+
+def _end_with_parent() -> None:
+    """After `&`, `$!` is the subshell that runs our function, so `kill $!` would miss us."""
+    if sys.platform == "linux":
+        try:
+            import ctypes
+        except ImportError:
+            return
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _signal.SIGTERM, 0, 0, 0)
 
 
 def _quoted(word: str) -> str:
@@ -139,6 +157,12 @@ def environment() -> dict[bytes, bytes]:
     except OSError:
         return dict(os.environb)
     return {name: value for name, equals, value in entries if name and equals}
+
+
+def personality() -> bytes:
+    """Under Yama, no other process may read it."""
+    with open("/proc/self/personality", "rb") as file:
+        return file.read()
 
 
 def _find_bash(env: dict[bytes, bytes]) -> bytes:
@@ -159,7 +183,7 @@ def _ask(command: str, env: dict[bytes, bytes], bash: bytes, in_a_pipeline: bool
         os.umask(umask := os.umask(0))
         merged = os.path.sameopenfile(1, 2)
         piped = in_a_pipeline and stat.S_ISFIFO(os.fstat(1).st_mode)
-        send(channel, "run", command, cwd, env, umask, bash, merged, piped, why)
+        send(channel, "run", command, cwd, env, umask, bash, merged, piped, why, personality())
     except OSError:
         return None
     return receive(channel)
@@ -191,7 +215,22 @@ def _unlike_an_early_run(command: str) -> str:
             return "its output may not take what is written"
         if not stat.S_ISFIFO(output.st_mode) and any(name in command for name in _STREAM_NAMES):
             return "it opens its output by name, and that is not a pipe"
+    if stat.S_ISREG(outputs[0].st_mode) and os.path.samestat(*outputs) and not _share_an_offset():
+        return "its two streams would overwrite each other"
     return ""
+
+
+def _share_an_offset() -> bool:
+    """Whether both streams append, or are one open file: then a change of flags shows in both."""
+    import fcntl
+
+    first, second = (fcntl.fcntl(fd, fcntl.F_GETFL) for fd in (1, 2))
+    if first & second & os.O_APPEND:
+        return True
+    fcntl.fcntl(1, fcntl.F_SETFL, first ^ os.O_NONBLOCK)  # It means nothing to a file.
+    shared = fcntl.fcntl(2, fcntl.F_GETFL) != second
+    fcntl.fcntl(1, fcntl.F_SETFL, first)
+    return shared
 
 
 def _is_null(status: os.stat_result) -> bool:

@@ -1,6 +1,7 @@
 """The set-ups, in a scratch home. `bench.agents` plays them under the agents themselves."""
 
 import json
+import os
 import subprocess
 import tomllib
 
@@ -124,6 +125,37 @@ def test_a_check_takes_over_no_name_of_the_shells_own(project):
     functions = hooks.functions(['eval "$(pyenv init -)" && pytest', "nvm use && npm test", "sh a"])
     script = f"nvm() {{ echo mine; }}\n{functions}eval x=1; nvm; echo $x; type -t sh"
     assert shell(project, "bash", script) == b"mine\n1\nfunction\n"
+
+
+def test_a_function_takes_as_many_arguments_as_its_program(project):
+    script = f"{hooks.functions(['sh a'])}sh -c 'echo $#' $(seq 30000)"
+    assert shell(project, "bash", script) == b"29999\n"
+
+
+def test_a_function_in_the_background_can_be_killed(project):
+    os.mkfifo(project.path / "up")
+    server = "sh -c 'echo > up; exec timeout 20 tail -f /dev/null' > out"
+    os.mkfifo(project.path / "out")
+    waiting = "exec 3< out; read < up; kill $!; read -t 15 <&3; echo $?"  # 1 at the end of input.
+    assert shell(project, "bash", f"{hooks.functions(['sh a'])}{server} & {waiting}") == b"1\n"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "bash -ec 'false; echo went on'",
+        "bash -o pipefail -c 'false | cat; echo $?'",
+        "bash -O extglob -c 'shopt extglob'",
+        "bash -c 'echo $0' name",
+        "cp /bin/bash other && ./other -c 'echo $BASH'",
+        "bash -u -c 'declare -F; echo ${word-} ${words-}'",
+    ],
+)
+def test_the_script_for_codex_leaves_any_other_start_of_bash_alone(project, start):
+    """A login shell passes BASH_ENV on to all that it starts, such as make's recipes."""
+    project.inorder("hook", "codex", "--write")
+    env = parsed(project.home / SETTINGS["codex"][0])["shell_environment_policy"]["set"]
+    assert shell(project, "sh", f"{start}; :", **env) == shell(project, "sh", f"{start}; :")
 
 
 def test_each_set_up_gives_a_hit_when_its_shell_is_started_as_documented(project):

@@ -1,10 +1,12 @@
 """`inorder run` is `bash -c`, with a watcher or without."""
 
+import fcntl
 import os
 import signal
 import stat
 import subprocess
 import sys
+import termios
 
 import pytest
 
@@ -121,6 +123,60 @@ def test_merged_streams_keep_their_order(project):
         assert project.is_hit(CHECK, b"1\n2\n3\n", stderr=subprocess.STDOUT) == expected
 
 
+@pytest.mark.parametrize("command", ["./check $PIPESTATUS", "then ./check"])
+def test_joining_the_streams_does_not_show(project, command):
+    project.write("check", '#!/bin/sh\necho "[$1]"; echo 2 >&2\n')
+    project.declare(f"exec 2>&1; {command}")
+    project.watch()
+    project.settle()
+    options = {"cwd": project.path, "env": project.env, "stderr": subprocess.STDOUT}
+    plain = subprocess.run(["bash", "-c", command], stdout=subprocess.PIPE, **options)
+    assert not project.is_hit(command, plain.stdout, **options)
+
+
+def test_a_client_with_a_terminal_gets_no_run_that_sought_one(project):
+    seeking = "sh -c 'stty size </dev/tty'"
+    project.declare(CHECK, seeking)
+    project.watch()
+    ends = os.openpty()
+
+    def take_terminal():
+        fcntl.ioctl(ends[1], termios.TIOCSCTTY, 0)
+
+    project.settle()
+    assert project.is_hit(seeking, b"", start_new_session=True)
+    for command, output, is_hit in [(seeking, b"0 0\n", False), (CHECK, b"one\n", True)]:
+        project.settle()
+        options = {"start_new_session": True, "preexec_fn": take_terminal}
+        assert project.is_hit(command, output, **options) == is_hit
+    for end in ends:
+        os.close(end)
+
+
+@pytest.mark.parametrize("name", ["log", "twin"])
+def test_a_command_finds_its_own_output_in_the_file_that_takes_it(project, name):
+    project.write("check", f"#!/bin/sh\necho warning; grep -c warning {name}\n")
+    os.link(log := project.write("log", ""), project.path / "twin")
+    project.declare(CHECK)
+    project.watch()
+    project.settle()
+    with log.open("a") as file:
+        assert not project.is_hit(CHECK, None, stdout=file)
+    assert log.read_text() == "warning\n1\n"
+
+
+def test_streams_that_go_to_one_file_are_joined_only_if_they_share_their_place(project):
+    project.write("check", "#!/bin/sh\necho 1111; echo 2 >&2\n")
+    project.declare(f"exec 2>&1; {CHECK}")
+    project.watch()
+    log, joined = project.home / "log", "1111\n2\n"
+    for mode, shared, text in [("a", False, joined), ("w", True, joined), ("w", False, "2\n11\n")]:
+        project.settle()
+        with log.open(mode) as one, log.open(mode) as other:
+            is_hit = project.is_hit(CHECK, None, stdout=one, stderr=one if shared else other)
+        assert (log.read_text(), is_hit) == (text, text == joined)
+
+
 def test_early_runs_take_on_the_environment_of_the_client(project):
     project.write("check", '#!/bin/sh\necho "$MOOD $GONE"\n')
     project.declare(CHECK)
@@ -138,6 +194,8 @@ def test_early_runs_take_on_the_environment_of_the_client(project):
         ({"input": b"x"}, "input"),
         ({"input": b""}, "input"),
         ({"prefix": ["env", "--ignore-signal=USR1"]}, "signals"),
+        ({"prefix": ["env", "--ignore-signal=RTMIN"]}, "signals"),
+        ({"prefix": ["setarch", "--uname-2.6"]}, "personality"),
         ({"prefix": ["bash", "-c", 'exec "$@" 2>/dev/full', "-"]}, "may not take"),
         ({"prefix": ["bash", "-c", 'exec "$@" 2</dev/null', "-"]}, "may not take"),
         ({"prefix": ["setpriv", "--no-new-privs"]}, "sandbox"),

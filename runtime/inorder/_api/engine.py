@@ -31,7 +31,7 @@ from inorder_core import Call, Effect, Outside, Store, Tool, UnknownTool
 from inorder_core.driver import NANOSECONDS, NONE, Chooser, Controller, Guess, Observation, Toolbox
 
 if TYPE_CHECKING:
-    from inorder._commands.split import Splitter
+    from inorder._commands.split import Guard, Splitter
     from inorder._commands.workspace import Workspace
 
 logger = logging.getLogger("inorder")
@@ -319,7 +319,7 @@ class Engine:
         self._drafting.tells_of_edits = True
         return self._drafting
 
-    def reuse(self, call: Call, guard: Callable[[Output], str | None]) -> Ticket | str:
+    def reuse(self, call: Call, guard: "Guard") -> Ticket | str:
         """Issue a command that only a candidate may answer, or say why there is none.
 
         `guard` is asked last before anything lands, and may give a reason not to.

@@ -27,6 +27,7 @@ _OPTIONS: dict[str, tuple[str, str]] = {
 }
 PROGRAMS = frozenset(_OPTIONS)
 
+_COLOUR = frozenset(["--col", "--colo", "--color", "--colou", "--colour"])
 _AMOUNT = re.compile(r"[+-]?[1-9][0-9]{0,8}")
 _ADDRESS = r"(?:[0-9]+|\$|/[^/\\\[\n]+/)"
 # No `q`, which stops reading, nor `r`, `w` and `e`, which reach outside.
@@ -73,7 +74,7 @@ def read_filter(argv: Sequence[str], text: str) -> Filter | None:
     if program in ("head", "tail") and len(arguments) == 1 and arguments[0][1:].isdigit():
         arguments = ["-n", arguments[0][1:]] if arguments[0][0] == "-" else arguments
     short, long = _OPTIONS[program]
-    if "--color" in arguments or "--colour" in arguments:
+    if not _COLOUR.isdisjoint(arguments):
         return None  # Its value is optional, which getopt cannot express.
     try:
         options, operands = getopt.gnu_getopt(arguments, short, long.split())

@@ -60,6 +60,12 @@ class CommandEarly(Early):
         self._spent = 0.0
         self._lock = contextlib.ExitStack()
 
+    @property
+    def findings(self) -> evidence.Record:
+        """The sandbox's own record, from the run's end until its release."""
+        assert self._run is not None
+        return self._run.record
+
     def launch(self, below: Sequence[Early], reporter: Reporter) -> None:
         setting, loop, self._reporter = self._setting, asyncio.get_running_loop(), reporter
         if Setting.capture(setting.cwd, {}).inherited != setting.inherited:

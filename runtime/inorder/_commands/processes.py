@@ -31,7 +31,7 @@ _STALL_SECONDS = 0.05
 _NO_MEMORY = "its output did not fit in memory"
 _RESET_SIGNALS = (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
 """A command gets their defaults, whatever its host does with them."""
-_PASSED_ON = ((1 << 31) - 1) & ~sum(1 << (number - 1) for number in _RESET_SIGNALS)
+_PASSED_ON = sum(1 << (number - 1) for number in signal.valid_signals() - set(_RESET_SIGNALS))
 
 Inherited = tuple[int | tuple[int, ...], ...]
 

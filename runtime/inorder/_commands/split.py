@@ -18,13 +18,15 @@ from inorder._calls.interface import COMMAND_TOOL
 from inorder._calls.memory import Recent
 from inorder._calls.pipeline import Pipeline, split
 from inorder._calls.results import Output, output_token
+from inorder._commands.early import CommandEarly
 from inorder._commands.work import CommandWork
 from inorder._commands.workspace import Workspace
 from inorder._executor.driver import Driver, Listener
 from inorder._executor.ticket import Ticket
 from inorder._executor.work import Early, Ending, RealRun, Work
+from inorder._sandbox import evidence
 from inorder_core import Call, Effect, Outcome, Result
-from inorder_core.driver import NO_CANDIDATE
+from inorder_core.driver import NO_CANDIDATE, Phase
 
 _MOST_BYTES = 16 << 20
 _FILTER_SECONDS = 5.0
@@ -33,10 +35,12 @@ _SHELL_SETTINGS = frozenset(
     b"BASH_ENV BASHOPTS SHELLOPTS CDPATH EXECIGNORE POSIXLY_CORRECT _POSIX2_VERSION GREP_OPTIONS"
     b" LD_PRELOAD".split()
 )
+_FILTERS_PATHS = (b"TMPDIR", b"LOCPATH", b"GCONV_PATH")
+"""What a relative one names depends on the `cd`, and the filters run elsewhere."""
 _CD_FAILED = re.compile(rb"^bash: .*\bcd: ", re.MULTILINE)
 _DECLINED = Ending(cut_short="no candidate could answer it")
 
-Guard = Callable[[Output], str | None]
+Guard = Callable[[Output, evidence.Record], str | None]
 
 
 class Ended:
@@ -53,7 +57,7 @@ class Ended:
 class ReuseOnly(CommandWork):
     """A command that a candidate answers or nothing does. Whoever issued it then runs it."""
 
-    guard: Guard | None = None
+    guard: Callable[[Output], str | None] | None = None
 
     def objection(self, ending: Ending) -> str | None:
         return self.guard(ending.value) if self.guard else None
@@ -189,7 +193,7 @@ class Splitter(Listener):
         whole = ReuseOnly(call, self._space)
         work = self.split(whole)
         first = work.opening if isinstance(work, Filtered) else whole
-        first.guard = guard
+        first.guard = lambda output: guard(output, self._under_validation().findings)
         if any(each.work.action == first.action for each in self._driver.candidates.values()):
             return work
         general = CommandWork(self.general(call), self._space)
@@ -210,6 +214,12 @@ class Splitter(Listener):
             head = Call(COMMAND_TOOL, {**ticket.call.args, "command": pipeline.unfiltered})
             with contextlib.suppress(TypeError, ValueError):  # Its owner may have changed it.
                 self._driver.expect(CommandWork(head, self._space), ticket._ending)
+
+    def _under_validation(self) -> CommandEarly:
+        candidates = self._driver.candidates.values()
+        early = next(each for each in candidates if self._driver.is_at_head(each, Phase.VALIDATING))
+        assert isinstance(early, CommandEarly)
+        return early
 
     def _is_promising(self, pipeline: Pipeline) -> bool:
         lines, first = self._lines.get(pipeline.unfiltered), pipeline.filters[0]
@@ -265,6 +275,9 @@ def _is_splittable(pipeline: Pipeline, env: Mapping[bytes, bytes]) -> bool:
     names = (*programs, *pipeline.names, "cd", "set", "export", "command_not_found_handle")
     functions = (f"BASH_FUNC_{name}%%".encode() for name in names)
     if not _SHELL_SETTINGS.isdisjoint(env) or any(name in env for name in functions):
+        return False
+    folders = (each for name in _FILTERS_PATHS for each in env.get(name, b"").split(b":"))
+    if any(folder and not folder.startswith(b"/") for folder in folders):
         return False
     if not {b"SSH_CLIENT", b"SSH2_CLIENT"}.isdisjoint(env) and env.get(b"SHLVL", b"0") == b"0":
         return False  # Bash takes itself to be started by sshd, and reads ~/.bashrc.

@@ -58,6 +58,8 @@ class Record:
     barriers: tuple[str, ...] = ()
     clock: Clock = "timed"
     """A run that is "never" reusable also has a barrier that says why."""
+    sought_terminal: bool = False
+    """It found none, so it can stand only for a real run that would have none."""
 
     @property
     def overhead(self) -> float:

@@ -81,6 +81,12 @@ _ORDER_IN_TEXT = re.compile(
     r"\b(?:rm|cp|mv|chmod|chown|chgrp)\b[^;&|\n]*\s(?:-[a-zA-Z]*[vc]|--verbose|--changes)"
     r"|\b(?:listdir|scandir|iterdir|walk|[ir]?glob|readdir(?:Sync)?)\b"
 )
+_INTERACTIVE = re.compile(r"^-[a-zA-Z]*i[a-zA-Z]*$", re.MULTILINE)
+
+
+def has_interactive_shell(programs: Sequence[tuple[str, str]]) -> bool:
+    """The tracer cannot tell its use of the terminal from the look that every bash takes."""
+    return any(path.endswith("/bash") and _INTERACTIVE.search(text) for path, text in programs[1:])
 
 
 def never_reusable(command: str) -> str | None:

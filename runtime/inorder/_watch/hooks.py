@@ -30,11 +30,22 @@ _CLIENT = "inorder-bash"
 _CODEX_SCRIPT = """\
 # Written by `inorder hook codex`. Bash reads it before each of Codex's commands.
 # Codex first starts a shell that restores the user's environment, and that one is left alone.
+# So is any that the client would not start alike: another bash, or one with options or arguments.
+_inorder_is_plain() {{
+    local word words=()
+    while IFS= read -rd '' word; do
+        [[ $word = --norc || $word = --noprofile ]] || words+=("$word")
+    done <"/proc/$$/cmdline"
+    [[ ${{#words[@]}} = 3 && ${{words[1]}} = -c && ${{words[2]}} = "$BASH_EXECUTION_STRING" ]] &&
+        ! shopt -q login_shell && [[ /proc/$$/exe -ef $(type -P bash) ]]
+}}
 if [[ ${{BASH_EXECUTION_STRING-}} && $BASH_EXECUTION_STRING != *__CODEX_SNAPSHOT* && $# = 0 &&
-    -x {client} ]] && ! shopt -q login_shell; then
+    -x {client} && -r /proc/$$/cmdline ]] && _inorder_is_plain; then
+    unset -f _inorder_is_plain
     unset BASH_ENV CODEX_TOOL_CALL_ID # The id is new for each call, so no early run has it.
     exec {client} -c "$BASH_EXECUTION_STRING"
 fi
+unset -f _inorder_is_plain
 """
 _POLICY = "shell_environment_policy"
 _OPENCODE_FILES = ("opencode.jsonc", "opencode.json")
@@ -90,7 +101,7 @@ def functions(checks: Iterable[str]) -> str:
     client = shlex.quote(_script(_CLIENT))
     return "".join(
         f"case $(command -v {name}) in /* | '')"
-        f' function {name} {{ {client} --words {name} "$@"; }};; esac\n'
+        f' function {name} {{ {client} --words $$ "${{BASHPID-}}" {name} "$@"; }};; esac\n'
         for name in dict.fromkeys(each[1] for each in found if each)
     )
 

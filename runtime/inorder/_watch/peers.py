@@ -9,15 +9,18 @@ import os
 import re
 import resource
 import signal
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-_NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid", "user", "uts")
+from inorder import _client
+from inorder._sandbox import evidence, versions
+
 _POWERS = ("Uid", "Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp", "Seccomp_filters")
 _LIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
 _LEAST_ADOPTED = {resource.RLIMIT_NOFILE: 256, resource.RLIMIT_STACK: 1 << 20}
 """Node.js, for one, raises these soft limits for itself and its children."""
-_SIGNALS = frozenset(range(1, 32))
+_SIGNALS = frozenset(signal.valid_signals())
 _ALWAYS_RESET = {signal.SIGPIPE, signal.SIGXFSZ}
 DISREGARDED = frozenset(
     number
@@ -27,8 +30,10 @@ DISREGARDED = frozenset(
 """The signals that the watcher was started to ignore, as by `nohup` or a script's `&`."""
 
 
-def difference(pid: int) -> str | None:
+def difference(pid: int, personality: bytes) -> str | None:
     try:
+        if personality != _client.personality():
+            return "it has another personality than the watcher, as under setarch"
         if _confinement(str(pid)) != _confinement("self"):
             return "it runs in a sandbox, or with other powers than the watcher"
         if _signals(pid, "SigBlk") or _signals(pid, "SigIgn") - DISREGARDED:
@@ -42,6 +47,24 @@ def difference(pid: int) -> str | None:
                 return "it has other limits than the watcher"
     except (OSError, KeyError, ValueError):
         return "its process cannot be inspected"
+    return None
+
+
+def unseen_by(run: evidence.Record, pid: int) -> str | None:
+    """What that process's own command would have met, and this early run did not."""
+    try:
+        terminal = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[4]
+        links = (f"/proc/{pid}/fd/{fd}" for fd in (1, 2))
+        outputs = {f"file:{os.readlink(link)}": os.stat(link) for link in links}
+    except OSError:
+        return "its process cannot be inspected"
+    if run.sought_terminal and terminal != b"0":
+        return "it opens /dev/tty, and the early run had no terminal"
+    files = {(each.st_dev, each.st_ino) for each in outputs.values() if stat.S_ISREG(each.st_mode)}
+    for read in run.reads if files else ():
+        is_file = read.resource.startswith("file:")
+        if is_file and (read.resource in outputs or versions.identity_of(read.version) in files):
+            return "it looks at the file that its output goes to"
     return None
 
 
@@ -109,7 +132,8 @@ def _confinement(process: str) -> tuple[object, ...]:
     status, root, label = _status(process), os.stat(f"/proc/{process}/root"), b""
     with contextlib.suppress(OSError), open(f"/proc/{process}/attr/current", "rb") as file:
         label = file.read()
-    namespaces = (os.readlink(f"/proc/{process}/ns/{name}") for name in _NAMESPACES)
+    kinds = os.listdir("/proc/self/ns")
+    namespaces = (os.readlink(f"/proc/{process}/ns/{name}") for name in kinds)
     return *map(status.get, _POWERS), *namespaces, root.st_dev, root.st_ino, label
 
 

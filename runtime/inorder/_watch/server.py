@@ -23,6 +23,7 @@ from inorder._api.executor import Executor, engine_of
 from inorder._calls.results import Output, command_call
 from inorder._drafting.permitted import PermittedDrafter
 from inorder._executor.ticket import Ticket
+from inorder._sandbox import evidence
 from inorder._watch import peers
 from inorder._watch.address import WatchError, listening
 from inorder_core import Call, Outcome, Result
@@ -35,6 +36,9 @@ _PIPE_BYTES = 1 << 16
 _BEAT_SECONDS = 0.25
 _QUEUE_BEATS = 4
 _SIMPLE = re.compile(r"[^;&|()<>`\n#]*")
+_SEES_A_PREFIX = re.compile(
+    r"^[-+]|BASH_|PIPESTATUS|^\s*(?:set|declare|typeset|eval|source|\.)(?!\S)"
+)
 _SEES_OUR_NAME = re.compile(r"\$\{?_\b")
 
 
@@ -50,6 +54,7 @@ class _Request:
     piped: bool
     """Its output goes to a filter that we cannot see, and that may stop reading."""
     unlike: str
+    personality: bytes
 
 
 async def watch(workspace: str, show: Callable[[Row], None]) -> None:
@@ -148,7 +153,8 @@ class _Watcher:
         await self._loop.sock_sendall(channel, _client.RESULT + marshal.dumps(value, 2))
 
     async def _run(self, channel: socket.socket, pid: int, request: _Request) -> None:
-        if why := request.unlike or peers.difference(pid) or self._unservable(request):
+        unlike = request.unlike or peers.difference(pid, request.personality)
+        if why := unlike or self._unservable(request):
             self._follow(pid, request.command, None)
             channel.send(_client.PLAIN)
             self._show(("plain", request.command, why))
@@ -157,8 +163,8 @@ class _Watcher:
             why = "action check: the watcher had another environment, and has taken on this one"
             self._drafting.start_over(why)
         calls = self._forms(request)
-        guard = functools.partial(self._may_land, channel, request)
         for call in calls:
+            guard = functools.partial(self._may_land, channel, pid, request, call)
             if isinstance(found := self._engine.reuse(call, guard), Ticket):
                 result = await self._await(channel, found)
                 if not found._work.declined:
@@ -181,11 +187,24 @@ class _Watcher:
         """The calls that can answer it. The first is the one to draft for next time."""
         cwd = os.path.relpath(request.cwd, self._workspace)
         texts = [request.command]
-        if request.merged and _SIMPLE.fullmatch(request.command):
+        unseen = b"BASH_ENV" not in request.env and not _SEES_A_PREFIX.search(request.command)
+        if request.merged and unseen and _SIMPLE.fullmatch(request.command):
             texts.insert(0, f"exec 2>&1; {request.command}")
         return [command_call(text, None if cwd == "." else cwd, None, None) for text in texts]
 
-    def _may_land(self, channel: socket.socket, request: _Request, output: Output) -> str | None:
+    def _may_land(
+        self,
+        channel: socket.socket,
+        pid: int,
+        request: _Request,
+        call: Call,
+        output: Output,
+        run: evidence.Record,
+    ) -> str | None:
+        if why := peers.unseen_by(run, pid):
+            return f"action check: {why}"
+        if output.stderr and call.args["command"] != request.command:
+            return "action check: bash wrote before its streams were joined, and may quote the text"
         if request.merged and output.stdout and output.stderr:
             return "action check: its two streams go to one place, and their order is not known"
         if request.piped and len(output.stdout) + len(output.stderr) > _PIPE_BYTES:

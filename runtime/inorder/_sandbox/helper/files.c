@@ -2,6 +2,7 @@
 #include "files.h"
 #include "holes.h"
 #include "kernel.h"
+#include "kinds.h"
 #include "limits.h"
 #include "links.h"
 #include "listing.h"
@@ -147,7 +148,15 @@ void prepare_write(struct place place)
     place.node->flags |= WRITTEN;
 }
 
-static void open_special(const struct place *place)
+/* Bash opens /dev/tty like this as it starts, and closes it again. No redirection does. */
+static bool is_shells_probe(const struct call *call, int flags)
+{
+    char program[PATH_MAX];
+    return (flags & (O_ACCMODE | O_NONBLOCK)) == (O_RDWR | O_NONBLOCK) &&
+           tracee_link(call, "exe", program) && kind_of(program) == 's';
+}
+
+static void open_special(const struct call *call, const struct place *place, int flags)
 {
     const struct statx *status = &place->status;
     if (place->node->error && !S_ISCHR(status->stx_mode))
@@ -156,8 +165,11 @@ static void open_special(const struct place *place)
     if (S_ISCHR(status->stx_mode) && !place->node->root) {
         if (major == 1 && (minor == 3 || minor == 5 || minor == 7)) /* null, zero, full */
             return;
-        if (major == 5 && minor == 0) /* tty: a session of its own has none */
+        if (major == 5 && minor == 0) { /* tty: a session of its own has none */
+            if (!is_shells_probe(call, flags))
+                report("terminal", place->node->path, "");
             return;
+        }
         if (major == 1 && (minor == 8 || minor == 9)) {
             report("kernel", place->node->path, "");
             return;
@@ -191,7 +203,7 @@ void on_open(struct call *call, int directory, uint64_t address, int flags)
     } else if (flags & O_DIRECTORY) {
         return;
     } else if (!IS(REG, place)) {
-        open_special(&place);
+        open_special(call, &place, flags);
     } else {
         if (writing)
             prepare_write(place);
