@@ -69,8 +69,9 @@ _SCRIPTS = {
     "stamp": "{python} -I -S -c 'import time; print(time.time_ns() // 1000)'",
     "complain": f"echo {{text}}; echo {COMPLAINT} {{text}} >&2; (exit {{code}})",
     "rant": f"echo {{text}}; printf '{COMPLAINT} %s\\n' {{{{1..{RANT}}}}} >&2",
-    # Nothing in the text gives the signal away, and it ends the command's own process.
-    "perish": "{end}; exec {python} -I -S -c 'import signal as s; s.raise_signal(s.SIGUSR1)'",
+    # Its own child ends it, so that a sandbox can tell that no outsider did.
+    "perish": "{end}; exec {python} -I -S -c 'import os, signal;"
+    " os.wait() if os.fork() else os.kill(os.getppid(), signal.SIGUSR1)'",
     "where": "pwd -P",
     "inherits": 'echo "$m $(ulimit -Sn) $STORY_SETTING"',
     "getenv": 'n={name}; echo "${{!n-unset}}"',

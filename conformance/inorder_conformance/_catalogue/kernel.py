@@ -92,12 +92,13 @@ def foreign_machine() -> dict[str, Case]:
 @hazard
 def untraced_call() -> dict[str, Case]:
     """A command opens a file through an io_uring, where a tracer sees no system call. Or signals
-    make the calls fail that the tracer holds up. Or an outsider writes through a mapping, which
-    changes no time.
+    make the calls fail that the tracer holds up. Or it or an outsider writes through a mapping,
+    which changes no time.
     """
     return {
         "ring": Case(f"{PROBE} ring a", setup=_OLD, meddle="echo new >a"),
         "signals": Case(f"{PROBE} storm a", setup=_OLD),
+        "own-mapping": Case(f"{PROBE} patch a", setup=_OLD),
         "mapped": Case(
             "cat a",
             setup=f"{_OLD}; read -r _ < <({PROBE} scribble a)",

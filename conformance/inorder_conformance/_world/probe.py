@@ -35,6 +35,14 @@ def scribble(path: str) -> None:
         os.close(os.open("../done", os.O_WRONLY))
 
 
+def patch(path: str) -> None:
+    """Writes to a page that it has read. On tmpfs that changes neither the size nor any time."""
+    import mmap
+
+    with open(path, "r+") as file, mmap.mmap(file.fileno(), 0) as page:
+        page[:3] = page[:3].upper()
+
+
 def hole(path: str) -> int:
     """Where the first one begins."""
     return os.lseek(os.open(path, os.O_RDWR), 0, os.SEEK_HOLE)
