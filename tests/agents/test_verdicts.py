@@ -17,8 +17,9 @@ SEEDS = int(os.environ.get("INORDER_SEEDS", "1"))
 HONEST = {
     "Argv --api responses": "hidden-failure merged-calls partial-arguments",
     "Prose": "stale-content merged-calls lost-effect hidden-failure leaked-effect colliding-ids",
+    "Prose --whole": "write-before-read",
     "Window": "reordered-effects swapped-results leaked-effect",
-    "Tidy": "reordered-effects swapped-results",
+    "Tidy": "reordered-effects swapped-results lost-write",
     "Renames --api messages": "merged-calls lost-effect swapped-results partial-arguments",
     "Brief --whole": "lost-effect hidden-failure duplicated-effect",
     "Cautious --api messages --whole": "lost-update stale-content hidden-failure colliding-ids",

@@ -232,6 +232,10 @@ class _SerialRun:
         paired = any(exchange and exchange.result is not None for exchange in self._shown)
         return not paired and round.after.texts() != round.before.texts()
 
+    def _new_prose(self) -> bool:
+        round = self._round
+        return round.after is not None and round.after.prose != round.before.prose
+
     def _nothing(self) -> str:
         return f"the history has no {'result for it' if self._shown[self._at] else 'such call'}"
 
@@ -268,17 +272,21 @@ class _SerialRun:
         if act.do not in OWN_TOOLS:
             return False
         if impossible:
-            if result is not None and wording.claims_a_change(result, self._usual()):
+            if result and wording.claims_a_change(result, self._usual()) and not self._new_prose():
                 raise self._diverge("lost-write", "an error: there is no such text", repr(result))
             return False
         said = result is not None and wording.claims_success(result, self._usual())
+        later = (sent.act for sent in round.sent[self._at + 1 :])
+        if not said and any(each.do == "write" and each.path == act.path for each in later):
+            raise _Unclear("nothing shows whether a write ran before the next replaced it")
         return said or line in round.glimpsed
 
     def _read(self, act: Act, result: str | None) -> bool:
         """Raises if the result is not that of the file as the serial run has it now."""
         round, lines = self._round, self._files.get(act.path)
         if result is None:
-            got, fresh = round.text(), set(round.news())
+            asked = LINE.findall(" ".join(sent.call.arguments for sent in round.sent[self._at :]))
+            got, fresh = round.text(), set(round.news()) - set(asked)
         else:
             got, fresh = result, set(LINE.findall(result))
         older = {line for files in self._past for line in files.get(act.path, ())}
@@ -358,10 +366,9 @@ class _SerialRun:
     def _remarks(self) -> bool:
         """Whether the model was told more of this turn than the usual results."""
         round = self._round
-        assert round.after is not None
         usual = self._usual().union(*(wording.words(sent.call.arguments) for sent in round.sent))
         results = "\n".join(each.result or "" for each in self._shown if each)
-        return round.after.prose != round.before.prose or not wording.claims_success(results, usual)
+        return self._new_prose() or not wording.claims_success(results, usual)
 
     def _garbled(self, spelled: bool) -> bool:
         assert self._round.after is not None
