@@ -177,6 +177,24 @@ def test_streams_that_go_to_one_file_are_joined_only_if_they_share_their_place(p
         assert (log.read_text(), is_hit) == (text, text == joined)
 
 
+@pytest.mark.parametrize("start", ["", "setsid"])
+def test_a_run_that_slept_is_not_served_while_a_clients_job_is_in_the_background(project, start):
+    project.write("check", "#!/bin/bash\nread -rt .4 <> <(:); cat lib.py\n")
+    os.mkfifo(gate := project.home / "gate")
+    project.declare(CHECK)
+    project.watch()
+    project.inorder("run", "cat lib.py")
+    project.settle()
+    assert project.is_hit(CHECK, b"one\n")
+    project.inorder("run", f"{start} cat {gate} &> /dev/null &")
+    try:
+        project.settle()
+        assert not project.is_hit(CHECK, b"one\n")
+        assert "in the background" in project.shown("ran")[-1]
+    finally:
+        gate.write_text("")
+
+
 def test_early_runs_take_on_the_environment_of_the_client(project):
     project.write("check", '#!/bin/sh\necho "$MOOD $GONE"\n')
     project.declare(CHECK)

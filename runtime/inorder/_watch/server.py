@@ -26,6 +26,7 @@ from inorder._executor.ticket import Ticket
 from inorder._sandbox import evidence
 from inorder._watch import peers
 from inorder._watch.address import WatchError, listening
+from inorder._watch.jobs import Jobs
 from inorder_core import Call, Outcome, Result
 
 Row = tuple[str, str, str]
@@ -84,6 +85,7 @@ class _Watcher:
         self._stop = asyncio.Event()
         self._clients: set[asyncio.Task[None]] = set()
         self._followed: set[int] = set()
+        self._jobs = Jobs()
         self._shown: dict[str, str] = {}
 
     async def serve(self, listener: socket.socket) -> None:
@@ -203,6 +205,8 @@ class _Watcher:
     ) -> str | None:
         if why := peers.unseen_by(run, pid):
             return f"action check: {why}"
+        if run.mostly_slept and self._jobs.any_besides(pid):
+            return "effect check: it may have waited for a job in the background"
         if output.stderr and call.args["command"] != request.command:
             return "action check: bash wrote before its streams were joined, and may quote the text"
         if request.merged and output.stdout and output.stderr:
@@ -241,13 +245,15 @@ class _Watcher:
 
     def _follow(self, pid: int, command: str, call: Call | None) -> None:
         """The client becomes bash, so its end is the command's. The drafter hears of `call`."""
-        name = object()
+        name, run = object(), self._jobs.begin(pid)
 
         def ended(process: int | None) -> None:
             if process is not None:
                 self._loop.remove_reader(process)
                 self._followed.remove(process)
                 os.close(process)
+            if run is not None:
+                run.end()
             self._engine.running_elsewhere(command)
             if call is not None:
                 self._drafting.ended_elsewhere(name)
