@@ -195,6 +195,46 @@ def test_a_run_that_slept_is_not_served_while_a_clients_job_is_in_the_background
         gate.write_text("")
 
 
+def test_no_writes_land_beside_another_clients_command(project):
+    os.mkfifo(gate := project.home / "gate")
+    project.declare(CHECK)
+    project.watch()
+    project.settle()
+    options = {"cwd": project.path, "env": project.env, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen([INORDER, "run", f"read < {gate}; echo other >> runs"], **options):
+        try:
+            eventually(lambda: project.shown("ran") + project.shown("plain"))
+            assert not project.is_hit(CHECK, b"one\n")
+        finally:
+            gate.write_text("\n")
+    assert "another client" in project.shown("ran")[-1]
+
+
+def test_no_command_starts_while_writes_are_landing(project):
+    project.declare(CHECK)
+    held = """if True:
+        import subprocess, sys
+        from inorder._cli import main
+        from inorder._commands.early import CommandEarly
+        from inorder._sandbox import Sandbox
+        promote = Sandbox.promote
+        def beside_another(*arguments):
+            other = subprocess.Popen(["inorder", "run", "echo other >> runs"])
+            try:
+                other.wait(1)  # It ends only if it is let in.
+            except subprocess.TimeoutExpired:
+                pass
+            return promote(*arguments)
+        Sandbox.promote, CommandEarly.may_block = beside_another, lambda _: True
+        sys.argv[1:] = ["watch"]
+        main()"""
+    project.watch([sys.executable, "-c", held])
+    project.settle()
+    assert project.inorder("run", CHECK).stdout == b"one\n"
+    eventually(lambda: project.shown("reused"))
+    eventually(lambda: (project.path / "runs").read_text() == "ran\nother\n")
+
+
 def test_early_runs_take_on_the_environment_of_the_client(project):
     project.write("check", '#!/bin/sh\necho "$MOOD $GONE"\n')
     project.declare(CHECK)

@@ -1,7 +1,8 @@
 """The watcher. It answers a client from a candidate, through the core, or tells it to run plainly.
 
 A client's real run is outside the core's order, like any other change to the workspace. So one
-command never waits for another, just as under bash.
+command never waits for another to run. But a promotion could lose that run's writes, or its own,
+so the two are kept apart.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ import attrs
 from inorder import _client
 from inorder._api.executor import Executor, engine_of
 from inorder._calls.results import Output, command_call
+from inorder._commands.looking import only_looks
 from inorder._drafting.permitted import PermittedDrafter
 from inorder._executor.ticket import Ticket
 from inorder._sandbox import evidence
@@ -36,6 +38,8 @@ _MOST_BYTES = 8 << 20
 _PIPE_BYTES = 1 << 16
 _BEAT_SECONDS = 0.25
 _QUEUE_BEATS = 4
+_SERVER_SECONDS = 60.0
+"""A client's command that has run for this long counts as an outsider, or nothing could land."""
 _SIMPLE = re.compile(r"[^;&|()<>`\n#]*")
 _SEES_A_PREFIX = re.compile(
     r"^[-+]|BASH_|PIPESTATUS|^\s*(?:set|declare|typeset|eval|source|\.)(?!\S)"
@@ -86,6 +90,10 @@ class _Watcher:
         self._clients: set[asyncio.Task[None]] = set()
         self._followed: set[int] = set()
         self._jobs = Jobs()
+        self._writers: dict[object, float] = {}
+        """When each plain run began that may write, and has yet to end."""
+        self._landing: set[socket.socket] = set()
+        self._landed = asyncio.Event()
         self._shown: dict[str, str] = {}
 
     async def serve(self, listener: socket.socket) -> None:
@@ -157,8 +165,7 @@ class _Watcher:
     async def _run(self, channel: socket.socket, pid: int, request: _Request) -> None:
         unlike = request.unlike or peers.difference(pid, request.personality)
         if why := unlike or self._unservable(request):
-            self._follow(pid, request.command, None)
-            channel.send(_client.PLAIN)
+            await self._release(channel, pid, request.command, None)
             self._show(("plain", request.command, why))
             return
         if peers.adopt(pid, request.env, request.cwd, request.umask):
@@ -174,9 +181,20 @@ class _Watcher:
                     return
                 found = result.reason
             why = why or found
-        self._follow(pid, request.command, calls[0])
-        channel.send(_client.PLAIN)
+        await self._release(channel, pid, request.command, calls[0])
         self._show(("ran", request.command, why or ""))
+
+    async def _release(
+        self, channel: socket.socket, pid: int, command: str, call: Call | None
+    ) -> None:
+        """Let the client run its command, once no writes are landing."""
+        while self._landing and not only_looks(command):
+            channel.send(_client.ALIVE)
+            self._landed.clear()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._landed.wait(), _BEAT_SECONDS)
+        self._follow(pid, command, call)
+        channel.send(_client.PLAIN)
 
     def _unservable(self, request: _Request) -> str | None:
         if os.path.commonpath([request.cwd, self._workspace]) != self._workspace:
@@ -207,6 +225,9 @@ class _Watcher:
             return f"action check: {why}"
         if run.mostly_slept and self._jobs.any_besides(pid):
             return "effect check: it may have waited for a job in the background"
+        lately = self._loop.time() - _SERVER_SECONDS
+        if run.writes and any(began > lately for began in self._writers.values()):
+            return "effect check: another client's command is running, and may write the same files"
         if output.stderr and call.args["command"] != request.command:
             return "action check: bash wrote before its streams were joined, and may quote the text"
         if request.merged and output.stdout and output.stderr:
@@ -217,10 +238,18 @@ class _Watcher:
             channel.send(_client.LANDING)
         except OSError:
             return "its client no longer waits"
+        if run.writes:
+            self._landing.add(channel)
         return None
 
     async def _await(self, channel: socket.socket, ticket: Ticket) -> Result:
         """Wait for the answer, but not for a client that has gone, nor long behind another's."""
+
+        def answered(_: object) -> None:
+            self._landing.discard(channel)
+            self._landed.set()
+
+        ticket._answer.add_done_callback(answered)
         self._loop.add_reader(channel, ticket.cancel)
         try:
             beats = 0
@@ -252,6 +281,7 @@ class _Watcher:
                 self._loop.remove_reader(process)
                 self._followed.remove(process)
                 os.close(process)
+            self._writers.pop(name, None)
             if run is not None:
                 run.end()
             self._engine.running_elsewhere(command)
@@ -259,6 +289,8 @@ class _Watcher:
                 self._drafting.ended_elsewhere(name)
 
         self._engine.running_elsewhere(command)
+        if not only_looks(command):
+            self._writers[name] = self._loop.time()
         if call is not None:
             self._drafting.began_elsewhere(name, call)
         try:
