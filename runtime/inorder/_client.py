@@ -121,17 +121,20 @@ def run(arguments: list[str], *, in_a_pipeline: bool = False) -> None:
 def as_bash() -> None:
     """`inorder-bash`, for an agent that lets its shell be chosen.
 
-    After `--words` come a shell's `$$` and `$BASHPID`, and then a program and its arguments, as one
-    part of that shell's command.
+    After `--words` come a program and its arguments, as one part of another shell's command. Before
+    it may come `--caller`, with that shell's `$$` and `$BASHPID`.
     """
-    if sys.argv[1:2] == ["--words"]:
-        shell, caller, *words = sys.argv[2:]
+    arguments = sys.argv[1:]
+    if arguments[:1] == ["--caller"] and arguments[3:4] == ["--words"]:
+        _, shell, caller, *arguments = arguments
         if shell != caller == str(os.getppid()):
             _end_with_parent()
+    if arguments[:1] == ["--words"]:
+        words = arguments[1:]
         text = " ".join(map(_quoted, words))
         fits = len(os.fsencode(text)) < _LONGEST_ARGUMENT
         run(["-c", text] if fits else ["-c", '"$@"', "bash", *words], in_a_pipeline=True)
-    run(sys.argv[1:])
+    run(arguments)
 
 
 def _end_with_parent() -> None:

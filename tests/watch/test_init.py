@@ -55,6 +55,13 @@ def checks(project):
             {"AGENTS.md": "Run `python -m pytest -x`, never `make deploy`.", "pytest.ini": ""},
             ["python -m pytest -x"],
         ),
+        (
+            {
+                "Makefile": f"{'test ' * 150_000}\ncheck: {'a.o ' * 1000}\n",
+                "package.json": json.dumps({"scripts": {"test": "tsc " * 200_000}}),
+            },
+            ["make check"],
+        ),
     ],
 )
 def test_checks_are_proposed_from_the_projects_files(project, files, expected):

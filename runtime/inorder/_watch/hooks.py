@@ -101,7 +101,8 @@ def functions(checks: Iterable[str]) -> str:
     client = shlex.quote(_script(_CLIENT))
     return "".join(
         f"case $(command -v {name}) in /* | '')"
-        f' function {name} {{ {client} --words $$ "${{BASHPID-}}" {name} "$@"; }};; esac\n'
+        f' function {name} {{ {client} --caller $$ "${{BASHPID-}}" --words {name} "$@"; }};;'
+        " esac\n"
         for name in dict.fromkeys(each[1] for each in found if each)
     )
 

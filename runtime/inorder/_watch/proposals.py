@@ -15,6 +15,8 @@ from inorder._sandbox.policy import never_reusable
 
 MOST = 4
 _MOST_BYTES = 1 << 20
+_LONGEST_LINE = 1000
+"""The patterns can take the square of this, so lines are cut, and longer scripts passed over."""
 _GUIDES = ("AGENTS.md", "CLAUDE.md")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py")
@@ -132,7 +134,8 @@ def _package(path: Path) -> tuple[set[str], str]:
     try:
         package = json.loads(_data(path) or b"{}")
         scripts = package.get("scripts", {}).items()
-        fit = {name for name, s in scripts if s and isinstance(s, str) and not _UNFIT.search(s)}
+        short = ((n, s) for n, s in scripts if isinstance(s, str) and 0 < len(s) <= _LONGEST_LINE)
+        fit = {name for name, script in short if not _UNFIT.search(script)}
     except (ValueError, AttributeError, RecursionError) as error:
         logged(f"warning: {path} cannot be read, and is left out: {error}")
         return set(), ""
@@ -141,7 +144,8 @@ def _package(path: Path) -> tuple[set[str], str]:
 
 
 def _text(path: Path) -> str:
-    return "\n".join(_data(path).decode("utf-8-sig", "replace").splitlines())
+    lines = _data(path).decode("utf-8-sig", "replace").splitlines()
+    return "\n".join(line[:_LONGEST_LINE] for line in lines)
 
 
 def _data(path: Path) -> bytes:
