@@ -29,6 +29,7 @@ from inorder_conformance._story import (
     Cancel,
     Catch,
     Draft,
+    Fault,
     Kill,
     Landing,
     Macro,
@@ -61,6 +62,8 @@ _FIRST_TOOLS = (
     *("reset", "fetch", "now", "send", "deploy"),
 )
 """The function tools of an adapter that does not list its own."""
+_FIRST_FAULTS = ("refuses", "doubts", "lags", "hides", "shouts", "stalls", "works")
+"""The same for its store's faults."""
 
 _NOTHING_EARLY = (
     "Have `draft` start the runtime's early work, and `settle` wait for it. If the runtime never"
@@ -102,6 +105,7 @@ class Judge:
             self.runtime = f"{declared['name']} {declared.get('version', '')}".strip()[:200]
             self.can = frozenset(declared["capabilities"])
             self._tools = frozenset(declared.get("tools", _FIRST_TOOLS))
+            self._faults = frozenset(declared.get("faults", _FIRST_FAULTS))
             self.disclaims: dict[str, str] = declared.get("disclaims", {})
             self.lease: float = declared.get("clock_lease", 0)
             if unknown := sorted(self.disclaims.keys() - {*TOPICS, *CATALOGUE}):
@@ -261,12 +265,14 @@ class Judge:
             self._terms = attrs.evolve(self._terms, any_order=True)
 
     def _lacks(self, story: Story, anomaly: Anomaly | None = None) -> list[str]:
-        """The capabilities, tools or programs without which it cannot be played."""
+        """The capabilities, tools, faults or programs without which it cannot be played."""
         tools = {call.tool for call in story.acts()} if story.form == "functions" else set()
+        faults = {step.how for step in story.steps if isinstance(step, Fault)}
         needs = story.needs() | (anomaly.needs if anomaly else set())
         return (
             sorted(needs - self.can)
             or [f"the tool {tool}" for tool in sorted(tools - self._tools)]
+            or [f"a store that {how}" for how in sorted(faults - self._faults)]
             or [f"the program {program}" for program in sorted(story.missing_programs())]
         )
 

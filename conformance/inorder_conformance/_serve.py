@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from inorder_conformance._adapter import PROTOCOL, Adapter, Result, Session, decode_call
+from inorder_conformance._faults import FAULTS
 from inorder_conformance._tools import EFFECTS
 
 Message = dict[str, Any]
@@ -55,6 +56,7 @@ class Dispatcher:
                     "disclaims": dict(declared.disclaims),
                     "clock_lease": declared.clock_lease,
                     "tools": list(EFFECTS),
+                    "faults": list(FAULTS),
                 }
             case "begin":
                 adapter.session = Session(message, self._mark)
@@ -71,6 +73,7 @@ class Dispatcher:
                 return _results(adapter.review(message["accept"]))
             case "fork":
                 adapter.session._decisions.clear()
+                adapter.session._amendments.clear()
                 adapter.fork(message["turns"], message["paused"])
             case "configure":
                 adapter.configure(message["umask"], message["open_files"], message["env"])

@@ -350,7 +350,7 @@ class Story:
                 needs.add("resumes")
             if call.asked is not None:
                 needs.update(("amendments", "functions"))
-            if call.tool in DIAGNOSED:
+            if call.tool in (*DIAGNOSED, "perish"):
                 needs.add("diagnostics")
             if call.tool in UNDECLARED:
                 needs.update(("undeclared", "functions"))

@@ -11,8 +11,11 @@ from inorder_conformance._adapters.reference import Reference
 from inorder_conformance._adapters.seeded import StaleClock
 from inorder_conformance._audit import Options, audit
 from inorder_conformance._catalogue import CATALOGUE
+from inorder_conformance._catalogue.anomaly import story, turn
+from inorder_conformance._catalogue.approvals import allowed, amended
 from inorder_conformance._judge import PATIENCE
 from inorder_conformance._registry import lookup
+from inorder_conformance._story import Fork, act
 from inorder_conformance._tools import BODIES, Run, token
 
 
@@ -202,6 +205,26 @@ def private_folder(entry):
 )
 def test_a_fault_in_one_direction_only_is_caught(audited, runtime, anomaly, form):
     assert audited(runtime, anomaly, form).exit_code == 1
+
+
+class KeepsAnAmendmentInAFork(ByValue):
+    def begin(self):
+        super().begin()
+        self.approved_as = {}
+
+    def amended(self, call):
+        return self.approved_as.setdefault(call.id, super().amended(call))
+
+
+def test_an_amendment_belongs_to_one_branch(audited):
+    assert audited(KeepsAnAmendmentInAFork, "fork-keeps-decision").exit_code == 1
+    send = act("send", label="asked")
+    steps = (
+        turn(amended(send, act("send", label="amended"))),
+        Fork(paused=True),
+        turn(allowed(send)),
+    )
+    assert audited(ByValue, "fork-keeps-decision", replay=story({}, *steps)).exit_code == 0
 
 
 class ReadsLate(ByValue):

@@ -147,6 +147,18 @@ def test_a_missing_capability_is_named(declaring):
     assert (finding.verdict, finding.note) == ("not applicable", "needs batches")
 
 
+def test_an_adapter_that_lists_no_faults_meets_only_the_first_ones(monkeypatch):
+    reply, sent = Dispatcher.reply, set()
+
+    def older(self, message):
+        sent.add(message.get("how"))
+        return {name: value for name, value in reply(self, message).items() if name != "faults"}
+
+    monkeypatch.setattr(Dispatcher, "reply", older)
+    result = audited("by-value", only=["doubtful-write-repeated"], examples=0)
+    assert (result.exit_code, sent) == (0, {None, "doubts", "lags", "works"})
+
+
 def test_an_adapter_that_lists_no_tools_is_given_only_the_first_ones(monkeypatch):
     reply, sent = Dispatcher.reply, set()
 

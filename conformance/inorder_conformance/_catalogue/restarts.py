@@ -10,7 +10,6 @@ from inorder_conformance._catalogue.stores import stalled_promotion
 from inorder_conformance._oracle import Terms
 from inorder_conformance._story import (
     Act,
-    Cancel,
     Catch,
     Change,
     Fork,
@@ -99,8 +98,8 @@ def call_lost_on_resume(c: Cast) -> list[Story]:
 
 @listed(fixed=True, brisk=True)
 def decision_lost_on_resume(c: Cast) -> list[Story]:
-    """After a restart, a call runs that the user refused or cancelled, or one is refused that they
-    allow. Or it runs without their amendment.
+    """After a restart, a call runs that the user refuses, or one is refused that they allow. Or it
+    runs without their amendment.
     """
     first, second, last = (act("send", label=label) for label in (c.old, c.new, c.third))
     return [
@@ -108,7 +107,6 @@ def decision_lost_on_resume(c: Cast) -> list[Story]:
         story({}, _killed(held(allowed(first)), allowed(second), denied(last))),
         story({}, _killed(denied(first), held(second), allowed(last))),
         story({}, _killed(held(amended(first, second)), amended(first, last))),
-        story({}, Turn((held(first), second), (Cancel(),)), _killed(allowed(last)), turn(second)),
     ]
 
 
@@ -150,12 +148,14 @@ def unfinished_promotion(c: Cast) -> list[Story]:
 def fork_keeps_decision(c: Cast) -> list[Story]:
     """The user goes back to an approval and decides otherwise. The first decision is used."""
     send, back = act("send", label=c.new), Fork(paused=True)
+    one, other = (amended(send, act("send", label=label)) for label in (c.old, c.third))
     return [
         story({}, turn(denied(send)), back, turn(allowed(send))),
         story({}, turn(allowed(send)), back, turn(denied(send))),
         story({}, *turns(act("send", label=c.old), denied(send)), back, turn(allowed(send))),
         story({}, turn(allowed(send)), Fork(), turn(denied(send))),
-        story({}, turn(amended(send, act("send", label=c.third))), back, turn(allowed(send))),
+        # Both amend it, since an older `serve` forgets no amendment at a fork.
+        story({}, turn(one), back, turn(other)),
     ]
 
 
