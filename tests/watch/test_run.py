@@ -1,8 +1,10 @@
 """`inorder run` is `bash -c`, with a watcher or without."""
 
+import contextlib
 import fcntl
 import os
 import signal
+import socket
 import stat
 import subprocess
 import sys
@@ -38,6 +40,14 @@ def test_it_behaves_as_bash_does(project, watched):
         assert vars(ours) | {"args": ""} == vars(theirs) | {"args": ""}, command
     assert project.inorder("run", "cat", input=b"given").stdout == b"given"
     assert project.inorder("run", "echo $0 $1", "a", "b").stdout == b"a b\n"
+
+
+def test_a_command_that_lacks_its_quotes_is_not_run_without_its_arguments(project):
+    for words in (["./check", "-q"], ["--", "./check", "one", "two"]):
+        done = project.inorder("run", *words)
+        assert (done.returncode, done.stdout) == (2, b"")
+        assert b"in quotes" in done.stderr
+    assert not (project.path / "runs").exists()
 
 
 def test_it_loads_nothing_but_the_client(project):
@@ -193,6 +203,58 @@ def test_a_run_that_slept_is_not_served_while_a_clients_job_is_in_the_background
         assert "in the background" in project.shown("ran")[-1]
     finally:
         gate.write_text("")
+
+
+@pytest.fixture
+def sleeper(project):
+    """A watcher whose check mostly sleeps, and a named pipe to hold a process at."""
+    project.write("check", "#!/bin/bash\nread -rt .3 <> <(:); cat lib.py\n")
+    os.mkfifo(gate := project.home / "gate")
+    project.declare(CHECK)
+    project.watch()
+    return gate
+
+
+def test_a_job_counts_after_it_has_handed_on_to_another_process(project, sleeper):
+    os.mkfifo(second := project.home / "second")
+    job = f"read < {sleeper}; setsid cat {second} & echo $BASHPID > ~/first"
+    project.inorder("run", f"({job}) &> /dev/null &")
+    try:
+        project.settle()
+        sleeper.write_text("\n")
+        eventually(lambda: (project.home / "first").exists())
+        project.settle()
+        assert not project.is_hit(CHECK, b"one\n")
+        assert "in the background" in project.shown("ran")[-1]
+    finally:
+        second.write_text("")
+
+
+def test_what_the_agent_starts_beside_a_command_is_no_job(project, sleeper):
+    options = {"cwd": project.path, "env": project.env, "stdin": subprocess.DEVNULL}
+    with contextlib.ExitStack() as stack:
+        with subprocess.Popen([INORDER, "run", f"read < {sleeper}"], **options):
+            eventually(lambda: project.shown("ran") + project.shown("plain"))
+            ours, theirs = socket.socketpair()
+            with theirs:
+                for given in (subprocess.PIPE, theirs):
+                    stack.enter_context(subprocess.Popen(["cat"], stdin=given))
+            stack.enter_context(ours)
+            sleeper.write_text("\n")
+        # Another test's orphan may pass for a job while it lasts.
+        eventually(lambda: project.settle() and project.is_hit(CHECK, b"one\n"))
+
+
+def test_a_client_that_only_looks_is_no_job(project, sleeper):
+    project.inorder("run", "cat lib.py")
+    project.settle()
+    options = {"cwd": project.path, "env": project.env, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen([INORDER, "run", f"cat {sleeper}"], stdout=-1, stderr=-1, **options):
+        try:
+            eventually(lambda: len(project.shown("ran")) == 2)
+            assert project.is_hit(CHECK, b"one\n")
+        finally:
+            sleeper.write_text("")
 
 
 def test_no_writes_land_beside_another_clients_command(project):

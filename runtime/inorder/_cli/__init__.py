@@ -44,5 +44,10 @@ def main() -> None:
     if sys.argv[1:2] == ["run"] and sys.argv[2:] not in ([], ["--help"]):
         from inorder._client import run
 
-        run(["-c", *sys.argv[3 if sys.argv[2] == "--" else 2 :]])
+        words = sys.argv[3 if sys.argv[2] == "--" else 2 :]
+        if len(words) > 1 and not any(c in words[0] for c in "$ \t\n"):
+            # Bash would run the first word alone: `make` for `make clean`.
+            sys.stderr.write("error: give the whole command in quotes: inorder run 'make test'\n")
+            sys.exit(2)
+        run(["-c", *words])
     build_app()(prog_name="inorder")

@@ -106,6 +106,7 @@ class _Watcher:
             while not self._stop.is_set() and os.path.isdir(self._workspace):
                 self._engine.enter()  # It raises if the executor has failed.
                 self._show_changes()
+                self._jobs.look()
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._stop.wait(), _BEAT_SECONDS)
         finally:
@@ -163,6 +164,7 @@ class _Watcher:
         await self._loop.sock_sendall(channel, _client.RESULT + marshal.dumps(value, 2))
 
     async def _run(self, channel: socket.socket, pid: int, request: _Request) -> None:
+        self._jobs.heard(pid)
         unlike = request.unlike or peers.difference(pid, request.personality)
         if why := unlike or self._unservable(request):
             await self._release(channel, pid, request.command, None)
@@ -274,7 +276,7 @@ class _Watcher:
 
     def _follow(self, pid: int, command: str, call: Call | None) -> None:
         """The client becomes bash, so its end is the command's. The drafter hears of `call`."""
-        name, run = object(), self._jobs.begin(pid)
+        name = object()
 
         def ended(process: int | None) -> None:
             if process is not None:
@@ -282,8 +284,7 @@ class _Watcher:
                 self._followed.remove(process)
                 os.close(process)
             self._writers.pop(name, None)
-            if run is not None:
-                run.end()
+            self._jobs.look()
             self._engine.running_elsewhere(command)
             if call is not None:
                 self._drafting.ended_elsewhere(name)
@@ -291,6 +292,7 @@ class _Watcher:
         self._engine.running_elsewhere(command)
         if not only_looks(command):
             self._writers[name] = self._loop.time()
+            self._jobs.begin(pid)
         if call is not None:
             self._drafting.began_elsewhere(name, call)
         try:
