@@ -297,6 +297,14 @@ def test_no_command_starts_while_writes_are_landing(project):
     eventually(lambda: (project.path / "runs").read_text() == "ran\nother\n")
 
 
+def test_the_watcher_ends_when_its_folder_is_replaced(project):
+    project.watch()
+    (new := project.home / "new").mkdir()
+    project.path.rename(project.home / "old")
+    new.rename(project.path)
+    eventually(lambda: project.watcher.poll() is not None)
+
+
 def test_early_runs_take_on_the_environment_of_the_client(project):
     project.write("check", '#!/bin/sh\necho "$MOOD $GONE"\n')
     project.declare(CHECK)

@@ -103,7 +103,7 @@ class _Watcher:
         self._loop.add_reader(listener, self._accept, listener)
         self._show(("watching", self._workspace, ""))
         try:
-            while not self._stop.is_set() and os.path.isdir(self._workspace):
+            while not self._stop.is_set() and self._is_still_there(listener):
                 self._engine.enter()  # It raises if the executor has failed.
                 self._show_changes()
                 self._jobs.look()
@@ -119,6 +119,16 @@ class _Watcher:
             for process in self._followed:
                 self._loop.remove_reader(process)
                 os.close(process)
+
+    def _is_still_there(self, listener: socket.socket) -> bool:
+        """No client would find us from another folder of the same name, nor would `--stop`."""
+        try:
+            address = _client.socket_path(self._workspace)
+        except OSError:
+            return False
+        if address != listener.getsockname():
+            raise WatchError(f"{self._workspace} was replaced: start `inorder watch` again")
+        return True
 
     def _show_changes(self) -> None:
         rows = self._drafting.states()
