@@ -10,6 +10,7 @@ from inorder_conformance._results import DIVERGENT
 from tests.targets.support import THIRD_PARTY, committed
 
 
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("target", THIRD_PARTY, ids=lambda target: target.name)
 def test_the_reported_findings_are_found_again(target):
     wanted = {
