@@ -1,5 +1,6 @@
 """When and where a run happened never becomes its answer: waits, room and metadata."""
 
+import contextlib
 import fcntl
 import os
 import re
@@ -102,8 +103,9 @@ def test_a_program_that_was_killed_from_outside(lab, number):
     run = lab.start(f"{command} | cat" if tells else command)
     gate.reached(run)
     for process, _ in _tasks(os.getpid()):
-        if Path(f"/proc/{process}/cmdline").read_bytes().endswith(b"\0victim\0"):
-            os.kill(process, number)
+        with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # The run is ending.
+            if Path(f"/proc/{process}/cmdline").read_bytes().endswith(b"\0victim\0"):
+                os.kill(process, number)
     assert "was killed" in run.record.cut_short
 
 
