@@ -9,6 +9,8 @@ import re
 import stat
 from collections.abc import Collection, Iterator
 
+from inorder._sandbox.procfs import stat_of
+
 _MAPPING = re.compile(rb"^\S+ \S+ \S+ (\w+):(\w+) (\d+) +(/.*)$", re.MULTILINE)
 _DELETED = b" (deleted)"
 """The name that it was opened by has gone, and the file may have another."""
@@ -56,8 +58,7 @@ def held(
 def _runs_under(process: str, tracers: Collection[int]) -> bool:
     with contextlib.suppress(OSError, IndexError):  # The parent of the first process has no entry.
         while True:
-            with open(f"/proc/{process}/stat", "rb") as file:
-                parent = file.read().rpartition(b")")[2].split()[1].decode()
+            parent = stat_of(process)[1].decode()
             if int(process) in tracers:
                 return parent == os.readlink("/proc/self")
             process = parent

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
+from inorder._sandbox.procfs import stat_of
+
 _PAUSE_SECONDS = 0.1
 _SAMPLING_SHARE = 0.01
 
@@ -45,7 +47,7 @@ class Meter:
         for process, task in _tasks(helper):
             with contextlib.suppress(OSError, ValueError):  # It has ended since it was listed.
                 if process == task:
-                    ticks = _read(f"/proc/{process}/stat").rpartition(b")")[2].split()[11:15]
+                    ticks = stat_of(process)[11:15]
                     cpu[process] = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
                 ran, waited, _ = map(int, _read(f"/proc/{process}/task/{task}/schedstat").split())
                 tasks[task] = ran, waited

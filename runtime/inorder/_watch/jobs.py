@@ -9,9 +9,10 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterator
-from pathlib import Path
 
 import attrs
+
+from inorder._sandbox.procfs import stat_of
 
 _INIT = 1
 _MOST_LISTINGS = 8
@@ -148,7 +149,7 @@ def _lineage(pid: int) -> Iterator[_Process]:
 def _process(pid: int) -> _Process | None:
     """None unless it is alive."""
     with contextlib.suppress(OSError, IndexError):
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        fields = stat_of(pid)
         if fields[0] != b"Z":
             parent, _, session, terminal = map(int, fields[1:5])
             return _Process(pid, int(fields[19]), parent, session, terminal != 0)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from inorder import _client
 from inorder._sandbox import evidence, versions
+from inorder._sandbox.procfs import stat_of
 
 _POWERS = ("Uid", "Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp", "Seccomp_filters")
 _LIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
@@ -53,7 +54,7 @@ def difference(pid: int, personality: bytes) -> str | None:
 def unseen_by(run: evidence.Record, pid: int) -> str | None:
     """What that process's own command would have met, and this early run did not."""
     try:
-        terminal = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[4]
+        terminal = stat_of(pid)[4]
         links = (f"/proc/{pid}/fd/{fd}" for fd in (1, 2))
         outputs = {f"file:{os.readlink(link)}": os.stat(link) for link in links}
     except OSError:
